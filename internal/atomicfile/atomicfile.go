@@ -1,0 +1,63 @@
+// Package atomicfile writes a file whole or not at all.
+package atomicfile
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write creates or replaces the file at path with what fill writes. If anything fails or ctx ends, an existing file stays as it was.
+func Write(ctx context.Context, path string, fill func(io.Writer) error) error {
+	err := write(ctx, path, fill)
+	if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
+		return fmt.Errorf("cannot write %s: %w", path, cause.Err)
+	}
+	return err
+}
+
+func write(ctx context.Context, path string, fill func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	existing, err := os.Stat(path)
+	if err == nil && !existing.Mode().IsRegular() { // a device or a pipe cannot be replaced
+		return fillFile(path, os.O_WRONLY, 0, fill)
+	}
+	mode := fs.FileMode(0o666)
+	if err == nil {
+		mode = existing.Mode().Perm()
+	}
+	temporary := filepath.Join(filepath.Dir(path), ".quern-"+rand.Text())
+	if err = fillFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, fill); err == nil {
+		err = ctx.Err()
+	}
+	if err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary)
+	}
+	return err
+}
+
+func fillFile(path string, flags int, mode fs.FileMode, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(path, flags, mode)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(file, 1<<16)
+	if err = fill(buffered); err == nil {
+		err = buffered.Flush()
+	}
+	if closeErr := file.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/quern-ml/quern/internal/ir"
+)
+
+// Pattern is one local rewrite.
+type Pattern struct {
+	// Root names the op at which it starts; "" is any op.
+	Root string
+	// Rewrite reports whether it changed anything. It creates ops with b, which inserts ahead of op,
+	// and usually ends with "return rewrite.Replace(op, …)". If it returns false it must have created nothing.
+	Rewrite func(b *ir.Builder, op *ir.Op) bool
+}
+
+// Replace gives op's uses to the values, erases op, and returns true.
+func Replace(op *ir.Op, values ...*ir.Value) bool {
+	op.Replace(values...)
+	return true
+}
+
+// rewritesPerOp bounds the work, so that patterns that undo each other give an error and not a hang.
+const rewritesPerOp = 200
+
+// Apply rewrites everything inside root until no pattern matches, and erases the ops that fall out of use.
+// At each op, patterns are tried in the order given, those for any op first.
+func Apply(root *ir.Op, patterns ...[]Pattern) error {
+	d := driver{byRoot: map[string][]Pattern{}, queued: map[*ir.Op]bool{}}
+	for _, p := range slices.Concat(patterns...) {
+		d.byRoot[p.Root] = append(d.byRoot[p.Root], p)
+	}
+	for budget, changed := 0, true; changed; {
+		var ops []*ir.Op
+		root.Walk(func(op *ir.Op) { ops = append(ops, op) })
+		for _, op := range slices.Backward(ops[:len(ops)-1]) {
+			d.push(op)
+		}
+		if changed = false; budget == 0 {
+			budget = rewritesPerOp * (len(ops) + 10)
+		}
+		for len(d.stack) > 0 {
+			if op := d.pop(); op.Block() != nil && op != root && d.visit(op) {
+				changed = true
+				if budget--; budget == 0 {
+					return op.Errorf("is rewritten without end")
+				}
+			}
+		}
+	}
+	return nil
+}
+
+type driver struct {
+	byRoot map[string][]Pattern
+	stack  []*ir.Op
+	queued map[*ir.Op]bool
+}
+
+func (d *driver) push(op *ir.Op) {
+	if op != nil && !d.queued[op] {
+		d.queued[op] = true
+		d.stack = append(d.stack, op)
+	}
+}
+
+func (d *driver) pop() *ir.Op {
+	op := d.stack[len(d.stack)-1]
+	d.stack = d.stack[:len(d.stack)-1]
+	delete(d.queued, op)
+	return op
+}
+
+func (d *driver) visit(op *ir.Op) bool {
+	var affected []*ir.Op
+	for _, result := range op.Results() {
+		for _, use := range result.Uses() {
+			affected = append(affected, use.Op)
+		}
+	}
+	operands := slices.Clone(op.Operands())
+	var created []*ir.Op
+	if Dead(op) {
+		op.Erase()
+	} else if !d.rewrite(op, func(fresh *ir.Op) { created = append(created, fresh) }) {
+		return false
+	}
+	slices.Reverse(created)
+	for _, each := range slices.Concat(affected, []*ir.Op{op}, created) {
+		d.push(each)
+	}
+	for _, v := range operands {
+		if len(v.Uses()) <= 1 {
+			d.push(v.Op())
+		}
+	}
+	return true
+}
+
+func (d *driver) rewrite(op *ir.Op, created func(*ir.Op)) bool {
+	for _, root := range [...]string{"", op.Name()} {
+		for _, p := range d.byRoot[root] {
+			b := ir.Before(op)
+			b.Created = created
+			if p.Rewrite(b, op) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Dead reports whether op can be erased because nothing would notice.
+func Dead(op *ir.Op) bool { return !op.Has(ir.Terminator) && !op.Used() && Pure(op) }
+
+// Pure reports whether op, with all that is nested in it, has no side effect.
+func Pure(op *ir.Op) bool {
+	if !op.Has(ir.Transparent) {
+		return op.Has(ir.Pure)
+	}
+	for _, region := range op.Regions() {
+		for _, block := range region.Blocks() {
+			for inner := range block.Ops() {
+				if !inner.Has(ir.Terminator) && !Pure(inner) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
