@@ -3,6 +3,7 @@ package eval
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/ir"
@@ -12,7 +13,14 @@ import (
 // A function fills every element of out, whose memory may hold anything and is shared with no operand.
 type function func(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error
 
-var functions = map[core.Kind]function{}
+var functions = map[core.Kind]function{
+	core.Select: selectOp, core.Convert: convertOp, core.Bitcast: bitcast, core.Lookup: lookup,
+	core.Quantize: quantize, core.Dequantize: dequantize, core.Requantize: requantize,
+	core.Reshape: reshape, core.Broadcast: broadcast, core.Transpose: transpose, core.Slice: slice,
+	core.DynamicSlice: dynamicSlice, core.DynamicUpdate: dynamicUpdate, core.Concat: concat, core.Pad: pad,
+	core.Gather: gather, core.Scatter: scatter, core.MatMul: product, core.Conv: product, core.FFT: fft,
+	core.Reduce: reduce, core.ReduceWindow: reduceWindow, core.Scan: scan, core.ArgReduce: argReduce, core.ArgSort: argSort,
+}
 
 // Op returns the result of a core op. It may share memory with an operand.
 func Op(op *ir.Op, in []*tensor.Tensor) (*tensor.Tensor, error) {
@@ -26,9 +34,19 @@ func Op(op *ir.Op, in []*tensor.Tensor) (*tensor.Tensor, error) {
 
 // Into writes the result of a core op to out.
 func Into(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
-	f := functions[op.Name()]
-	if f == nil {
-		return fmt.Errorf("%s has no evaluator", op.Name())
+	switch f := functions[op.Name()]; {
+	case out.Len() == 0:
+		return nil
+	case f != nil:
+		return f(op, in, out)
+	case op.Has(ir.Elementwise) && len(in) == 1:
+		return unary(op.Name(), in[0], out)
+	case op.Has(ir.Elementwise) && len(in) == 2:
+		return binary(op.Name(), in[0], in[1], out)
 	}
-	return f(op, in, out)
+	return fmt.Errorf("%s has no evaluator", op.Name())
+}
+
+func undefined(kind core.Kind, dtype tensor.DType) error {
+	return fmt.Errorf("%s is not defined for %v", strings.TrimPrefix(kind, "core."), dtype)
 }

@@ -1,0 +1,245 @@
+package eval
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/tensor"
+)
+
+func (o typedOperator[T]) accumulate(out, x *tensor.Tensor, shape tensor.Shape, to, from view) {
+	w, sums := newWalk(shape, to, from), tensor.Data[T](out)
+	terms, step := stream[T]{data: tensor.Data[T](x), step: w.row.step[1]}, w.row.step[0]
+	var scratch []T
+	if step != 1 {
+		scratch = make([]T, min(w.row.extent, chunk))
+	}
+	w.chunks(func(at places, n int) {
+		term, sum := terms.take(at[1], n), sums[at[0]:]
+		switch step {
+		case 1:
+			o.row(sum[:n], sum, term)
+		case 0:
+			for copy(scratch, term); n > 1; n -= n / 2 {
+				o.row(scratch[:n/2], scratch, scratch[n-n/2:])
+			}
+			o.row(sum[:1], sum, scratch)
+		default:
+			for i := range n {
+				scratch[i] = sum[i*step]
+			}
+			o.row(scratch[:n], scratch, term)
+			for i := range n {
+				sum[i*step] = scratch[i]
+			}
+		}
+	})
+}
+
+// Identity returns the scalar that a reduction with combine gives for no elements.
+func Identity(combine core.Kind, dtype tensor.DType) *tensor.Tensor {
+	identity := tensor.New(dtype)
+	switch {
+	case dtype == tensor.String, combine == core.Max && dtype == tensor.Bool:
+	case combine == core.Mul:
+		identity.SetFloat(0, 1)
+	case combine == core.And:
+		identity.SetInt(0, -1)
+	case combine == core.Min:
+		setExtreme(identity, 1)
+	case combine == core.Max:
+		setExtreme(identity, -1)
+	}
+	return identity
+}
+
+// setExtreme stores an infinity or, in a type without one, the finite number nearest to it.
+func setExtreme(t *tensor.Tensor, sign int) {
+	if t.SetFloat(0, math.Inf(sign)); !math.IsNaN(t.Float(0)) {
+		return
+	}
+	best := math.Inf(-sign)
+	for bits := range uint64(256) {
+		if t.SetBits(0, bits); t.Float(0)*float64(sign) > best*float64(sign) {
+			best = t.Float(0)
+		}
+	}
+	t.SetFloat(0, best)
+}
+
+// combining runs body on wide copies of x and out, with the operator that op's "combine" names.
+// out starts as the operator's identity. Sums of float32 are kept in float64, so that long ones stay accurate.
+func combining(op *ir.Op, x, out *tensor.Tensor, body func(o operator, x, out *tensor.Tensor)) error {
+	combine, dtype := op.Str("combine"), x.DType()
+	if combine == core.Add && dtype == tensor.Float32 {
+		dtype = tensor.Float64
+	}
+	o, err := newOperator(combine, dtype)
+	if err != nil {
+		return err
+	}
+	return through(wide(dtype), out, func(out *tensor.Tensor) error {
+		fill(out, Convert(Identity(combine, dtype), wide(dtype)))
+		body(o, Convert(x, wide(dtype)), out)
+		return nil
+	})
+}
+
+func reduce(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+	return combining(op, in[0], out, func(o operator, x, out *tensor.Tensor) {
+		o.accumulate(out, x, x.Shape(), stretched(out.Shape(), x.Shape()), whole(x.Shape()))
+	})
+}
+
+// reduceWindow takes one tap at a time: the places at which a tap meets the input form a strided block.
+func reduceWindow(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+	window, taps := core.WindowOf(op), op.Ints("taps")
+	return combining(op, in[0], out, func(o operator, x, out *tensor.Tensor) {
+		tap, block := make([]int, len(taps)), make(tensor.Shape, len(taps))
+		for more := !slices.Contains(taps, 0); more; more = nextIndex(tap, taps) {
+			to, from := whole(out.Shape()), whole(x.Shape())
+			for axis, extent := range x.Shape() {
+				stride, spread := window.Strides[axis], window.Spread[axis]
+				origin, period := tap[axis]*window.Dilations[axis]-window.Low[axis], spread/gcd(stride, spread)
+				first, end := within(origin, stride, out.Shape()[axis], (extent-1)*spread+1)
+				for first < end && (origin+first*stride)%spread != 0 {
+					first++
+				}
+				block[axis] = (end - first + period - 1) / period
+				to.narrow(axis, first, period)
+				from.narrow(axis, (origin+first*stride)/spread, period*stride/spread)
+			}
+			o.accumulate(out, x, block, to, from)
+		}
+	})
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+// around returns the number of elements before, along and after an axis.
+func around(shape tensor.Shape, axis int) (outer, extent, inner int) {
+	return shape[:axis].Len(), shape[axis], shape[axis+1:].Len()
+}
+
+func scan(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+	return combining(op, in[0], out, func(o operator, x, out *tensor.Tensor) {
+		assign(out, x)
+		_, extent, inner := around(x.Shape(), op.Int("axis"))
+		o.scan(out, extent, inner)
+	})
+}
+
+func (o typedOperator[T]) scan(out *tensor.Tensor, extent, inner int) {
+	for block := range slices.Chunk(tensor.Data[T](out), extent*inner) {
+		for at := inner; at < len(block); at += inner {
+			o.row(block[at:at+inner], block[at:], block[at-inner:])
+		}
+	}
+}
+
+func scatter(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+	indices, err := checkedIndices(in[1], out.Shape()[0])
+	if err != nil {
+		return err
+	}
+	run, dtype := out.Shape()[1:].Len(), wide(out.DType())
+	if op.Str("combine") == "" {
+		assign(out, in[0])
+		out = raw(out)
+		movers[out.DType()].overwrite(out, raw(in[2]), indices, run)
+		return nil
+	}
+	o, err := newOperator(op.Str("combine"), out.DType())
+	if err != nil {
+		return err
+	}
+	return through(dtype, out, func(out *tensor.Tensor) error {
+		convert(out, in[0])
+		o.scatter(out, Convert(in[2], dtype), indices, run)
+		return nil
+	})
+}
+
+func (o typedOperator[T]) scatter(out, updates *tensor.Tensor, indices []int, run int) {
+	to, from := tensor.Data[T](out), tensor.Data[T](updates)
+	for i, index := range indices {
+		o.row(to[index*run:][:run], to[index*run:], from[i*run:])
+	}
+}
+
+// orderer returns a function that compares two of x's elements by their offsets. NaN is greatest.
+func orderer(x *tensor.Tensor) func(i, j int) int {
+	switch x = Convert(x, wide(x.DType())); x.DType() {
+	case tensor.Int32:
+		return orderOf(tensor.Data[int32](x))
+	case tensor.Int64:
+		return orderOf(tensor.Data[int64](x))
+	case tensor.Uint64:
+		return orderOf(tensor.Data[uint64](x))
+	case tensor.Float32:
+		return orderOf(tensor.Data[float32](x))
+	case tensor.String:
+		return orderOf(tensor.Data[string](x))
+	}
+	return orderOf(tensor.Data[float64](Convert(x, tensor.Float64)))
+}
+
+func orderOf[T cmp.Ordered](values []T) func(i, j int) int {
+	return func(i, j int) int {
+		switch x, y := values[i], values[j]; {
+		case x < y:
+			return -1
+		case x > y:
+			return 1
+		default: // equal or unordered; cmp.Compare puts NaN first
+			return cmp.Compare(y, x)
+		}
+	}
+}
+
+func argReduce(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+	_, extent, inner := around(in[0].Shape(), op.Int("axis"))
+	if extent == 0 {
+		return errors.New("an empty axis has no greatest or least entry")
+	}
+	order, better := orderer(in[0]), 1
+	if op.Str("combine") == core.Min {
+		better = -1
+	}
+	results := tensor.Data[int32](out)
+	for i := range results {
+		first, best := i/inner*extent*inner+i%inner, 0
+		for k := 1; k < extent; k++ {
+			if order(first+k*inner, first+best*inner) == better {
+				best = k
+			}
+		}
+		results[i] = int32(best)
+	}
+	return nil
+}
+
+func argSort(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+	order, direction := orderer(in[0]), 1
+	if op.Bool("descending") {
+		direction = -1
+	}
+	first := 0
+	for indices := range slices.Chunk(tensor.Data[int32](out), out.Shape()[out.Rank()-1]) {
+		for i := range indices {
+			indices[i] = int32(i)
+		}
+		slices.SortFunc(indices, func(i, j int32) int { return cmp.Or(direction*order(first+int(i), first+int(j)), int(i-j)) })
+		first += len(indices)
+	}
+	return nil
+}
