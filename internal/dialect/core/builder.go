@@ -20,6 +20,8 @@ type Builder struct {
 	Fold func(op *ir.Op, operands []*tensor.Tensor) (*tensor.Tensor, error)
 	// MaxBytes is the largest tensor allowed.
 	MaxBytes int
+	// MaxComputed, if positive, says that only shapes are wanted: a result with more elements stays symbolic.
+	MaxComputed int
 	// Count is the number of ops created that did not fold.
 	Count int
 }
@@ -63,6 +65,9 @@ func (b *Builder) Like(v *ir.Value, x float64) *ir.Value { return b.Float(v.DTyp
 
 // Iota returns the constant vector 0, 1, … n−1.
 func (b *Builder) Iota(dtype tensor.DType, n int) *ir.Value {
+	if b.skips(n) {
+		return Input(dtype, tensor.Shape{n})
+	}
 	t := b.Alloc(dtype, n)
 	for i := range n {
 		t.SetInt(i, int64(i))
@@ -72,9 +77,14 @@ func (b *Builder) Iota(dtype tensor.DType, n int) *ir.Value {
 
 // Alloc returns a tensor of zeros, if the size limit allows it.
 func (b *Builder) Alloc(dtype tensor.DType, shape ...int) *tensor.Tensor {
-	b.CheckSize(dtype, shape)
+	const tableRoom = 1 << 12 // a rule's own tables may be this many times MaxComputed
+	if b.CheckSize(dtype, shape); b.skips(tensor.Shape(shape).Len() / tableRoom) {
+		Failf("a constant of shape %v is too large to compute for its shape alone", shape)
+	}
 	return tensor.New(dtype, shape...)
 }
+
+func (b *Builder) skips(elements int) bool { return b.MaxComputed > 0 && elements > b.MaxComputed }
 
 // CheckSize fails on a shape that is negative or past the size limit.
 func (b *Builder) CheckSize(dtype tensor.DType, shape tensor.Shape) {
@@ -122,7 +132,7 @@ func (b *Builder) emit(kind Kind, dtype tensor.DType, shape tensor.Shape, attrs 
 		return b.Const(tensor.New(dtype, shape...))
 	}
 	op := ir.NewOp(kind, b.Loc, operands, []ir.Type{ir.Tensor(ir.Scalar(dtype), shape...)}, attrs.Dict())
-	if slices.ContainsFunc(operands, func(v *ir.Value) bool { return v.From(Constant) == nil }) {
+	if b.skips(shape.Len()) || slices.ContainsFunc(operands, func(v *ir.Value) bool { return v.From(Constant) == nil }) {
 		b.Count++
 		return op.Result(0)
 	}
