@@ -47,6 +47,12 @@ type DialectAttr struct {
 	Type       Type // nil unless ": type" follows
 }
 
+// OpaqueAttr is a builtin attribute that nothing here looks into, such as affine_map<…>, kept as text.
+type OpaqueAttr struct {
+	Text string
+	Type Type // nil unless ": type" follows
+}
+
 // DenseAttr is a constant tensor. It shares its elements with whoever made it.
 type DenseAttr struct {
 	typ    TensorType
@@ -157,6 +163,7 @@ func (DenseArrayAttr) isAttr() {}
 func (IntAttr) isAttr()        {}
 func (FloatAttr) isAttr()      {}
 func (DialectAttr) isAttr()    {}
+func (OpaqueAttr) isAttr()     {}
 func (DenseAttr) isAttr()      {}
 func (DictAttr) isAttr()       {}
 

@@ -257,7 +257,7 @@ func (op *Op) Clone(m Mapping) *Op {
 
 func (op *Op) cloneTree(m Mapping) *Op {
 	clone := NewOp(op.Name(), op.Loc, op.operands, TypesOf(op.results), op.Attrs)
-	clone.Def = op.Def
+	clone.Def, clone.successors = op.Def, slices.Clone(op.successors)
 	for i, result := range op.results {
 		m[result] = clone.results[i]
 	}
@@ -272,6 +272,30 @@ func (op *Op) cloneTree(m Mapping) *Op {
 				copied.Append(inner.cloneTree(m))
 			}
 		}
+		target.redirectBranches(region)
 	}
 	return clone
+}
+
+// redirectBranches points the branches of a copied region at its own blocks.
+func (r *Region) redirectBranches(original *Region) {
+	if len(r.blocks) < 2 {
+		return
+	}
+	copies := map[*Block]*Block{}
+	for i, b := range original.blocks {
+		copies[b] = r.blocks[i]
+	}
+	for _, b := range r.blocks {
+		for i, target := range b.successors() {
+			b.last.successors[i] = copies[target]
+		}
+	}
+}
+
+func (b *Block) successors() []*Block {
+	if b.last == nil {
+		return nil
+	}
+	return b.last.successors
 }

@@ -1,6 +1,9 @@
 package ir
 
-import "strings"
+import (
+	"strings"
+	"sync"
+)
 
 // OpDef is the one declaration of an op. The parser, printer and verifier all derive from it.
 type OpDef struct {
@@ -9,14 +12,40 @@ type OpDef struct {
 	Operands, Results string
 	// Attrs lists the inherent attributes, which print as properties.
 	Attrs   []AttrDef
-	Regions int
+	Regions int // or AnyRegions
 	Traits  Trait
+	// Syntax is the custom form of what follows the op's name; see syntax.go. Without one the op has only the generic form.
+	Syntax string
+	// Hooks holds the parts of Syntax that are not built in.
+	Hooks Hooks
+	// ResultName, if set, names the first result in text, as in %cst. Several declared results take their declared names.
+	ResultName func(op *Op) string
+	// ArgName, if set, names the arguments of the op's regions in text, in place of %arg0, %arg1, ….
+	ArgName string
 	// Verify checks what the fields above cannot say.
 	Verify func(op *Op) error
 	// Infer returns the result types that follow from the operands and attributes, or nil if it cannot tell.
 	Infer func(op *Op) []Type
 
-	registered bool
+	derived *derived // nil unless a dialect declared the op
+}
+
+// AnyRegions is the Regions of an op that has any number.
+const AnyRegions = -1
+
+// derived is worked out from a declaration on first use, so that declaring an op costs little at start-up.
+type derived struct {
+	once              sync.Once
+	operands, results groups
+	syntax            []element
+}
+
+func (d *OpDef) derive() *derived {
+	d.derived.once.Do(func() {
+		d.derived.operands, d.derived.results = groupsOf(d.Operands), groupsOf(d.Results)
+		d.derived.syntax = compileSyntax(d)
+	})
+	return d.derived
 }
 
 // AttrDef declares an inherent attribute.
@@ -31,13 +60,15 @@ type Trait uint32
 
 // The traits.
 const (
-	Pure        Trait = 1 << iota // no side effect: it can be merged, moved and, if unused, removed
-	Terminator                    // ends a block
-	Commutative                   // its two operands can be swapped
-	Isolated                      // its regions use no value from outside
-	Constant                      // its "value" attribute is its result
-	Elementwise                   // each result element depends only on the operands' elements at that place
-	Transparent                   // has just the side effects of the ops in its regions
+	Pure         Trait = 1 << iota // no side effect: it can be merged, moved and, if unused, removed
+	Terminator                     // ends a block
+	Commutative                    // its two operands can be swapped
+	Isolated                       // its regions use no value from outside
+	Constant                       // its "value" attribute is its result
+	Elementwise                    // each result element depends only on the operands' elements at that place
+	Transparent                    // has just the side effects of the ops in its regions
+	NoTerminator                   // its blocks need not end with a terminator
+	Graph                          // its regions may use a value ahead of its definition
 )
 
 var registry = map[string]*OpDef{}
@@ -49,7 +80,7 @@ func Register(defs ...OpDef) {
 		if registry[def.Name] != nil {
 			panic("ir: " + def.Name + " is declared twice")
 		}
-		def.registered = true
+		def.derived = new(derived)
 		registry[def.Name] = def
 	}
 }
@@ -63,7 +94,7 @@ func Lookup(name string) *OpDef {
 }
 
 // Registered reports whether a dialect declared the op.
-func (d *OpDef) Registered() bool { return d.registered }
+func (d *OpDef) Registered() bool { return d.derived != nil }
 
 // Dialect returns the part of the name before the first dot.
 func (d *OpDef) Dialect() string {

@@ -12,6 +12,7 @@ type Op struct {
 	slots      []int32 // where each operand's Use is in its value's list, so that removing it takes no search
 	results    []*Value
 	regions    []*Region
+	successors []*Block
 	block      *Block
 	prev, next *Op
 	order      int
@@ -20,14 +21,22 @@ type Op struct {
 // NewOp returns an op that is in no block yet.
 func NewOp(name string, loc Loc, operands []*Value, results []Type, attrs DictAttr) *Op {
 	op := &Op{Def: Lookup(name), Loc: loc, Attrs: attrs}
-	op.SetOperands(operands...)
+	op.allocate(len(operands), results)
+	for i, v := range operands {
+		op.linkOperand(i, v)
+	}
+	return op
+}
+
+// allocate makes the results, and room for operands that are yet to be linked.
+func (op *Op) allocate(operands int, results []Type) {
+	op.operands, op.slots = make([]*Value, operands), make([]int32, operands)
 	values := make([]Value, len(results))
 	op.results = make([]*Value, len(results))
 	for i, t := range results {
 		values[i] = Value{Type: t, op: op, index: i}
 		op.results[i] = &values[i]
 	}
-	return op
 }
 
 // Name returns the op's full name, such as "tf.AddV2".
@@ -129,6 +138,9 @@ func (op *Op) AddRegion() *Region {
 	op.regions = append(op.regions, region)
 	return region
 }
+
+// Successors returns the blocks to which a branch may go.
+func (op *Op) Successors() []*Block { return op.successors }
 
 // Attr returns the named attribute, its declared default, or nil.
 func (op *Op) Attr(name string) Attr {

@@ -9,7 +9,11 @@ import (
 )
 
 // Type is the type of a value. Types are immutable, and == compares them.
-type Type interface{ isType() }
+type Type interface {
+	isType()
+	// String returns the type as MLIR spells it.
+	String() string
+}
 
 // Dynamic marks an extent that is not known.
 const Dynamic = -1
@@ -56,13 +60,16 @@ func (t ScalarType) Name() string { return t.name }
 
 // TensorType is a ranked or unranked tensor type.
 type TensorType struct {
-	elem   Type
-	shape  frozen[int]
-	ranked bool
+	elem     Type
+	shape    frozen[int]
+	ranked   bool
+	encoding string // the text of the attribute after the comma, if any
 }
 
 // Tensor returns a ranked tensor type.
-func Tensor(elem Type, shape ...int) TensorType { return TensorType{elem, freeze(shape), true} }
+func Tensor(elem Type, shape ...int) TensorType {
+	return TensorType{elem: elem, shape: freeze(shape), ranked: true}
+}
 
 // Unranked returns a tensor type of unknown rank.
 func Unranked(elem Type) TensorType { return TensorType{elem: elem} }
@@ -91,7 +98,9 @@ func (t TensorType) Shape() tensor.Shape { return t.shape.items() }
 func (t TensorType) Static() bool { return t.ranked && !slices.Contains(t.Shape(), Dynamic) }
 
 // WithElem returns the type with another element type.
-func (t TensorType) WithElem(elem Type) TensorType { return TensorType{elem, t.shape, t.ranked} }
+func (t TensorType) WithElem(elem Type) TensorType {
+	return TensorType{elem, t.shape, t.ranked, t.encoding}
+}
 
 // WithShape returns the type with another shape.
 func (t TensorType) WithShape(shape ...int) TensorType { return Tensor(t.elem, shape...) }
