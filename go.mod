@@ -3,6 +3,7 @@ module github.com/quern-ml/quern
 go 1.26.0
 
 require (
+	github.com/google/flatbuffers v26.12.11+incompatible
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2
 	github.com/x448/float16 v0.8.4
@@ -11,7 +12,6 @@ require (
 
 require (
 	github.com/campoy/embedmd v1.0.0 // indirect
-	github.com/google/flatbuffers v26.12.11+incompatible // indirect
 	github.com/google/go-cmp v0.7.0 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
 	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
