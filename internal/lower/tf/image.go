@@ -1,0 +1,137 @@
+package tf
+
+import (
+	"math"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
+	"github.com/quern-ml/quern/tensor"
+)
+
+var imageRules = single{
+	"ResizeNearestNeighbor": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+		return compose.ResizeNearest(&c.Builder, in[0], c.KnownInts(in[1]), compose.SamplingOf(op))
+	},
+	"ResizeBilinear": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+		return compose.ResizeBilinear(&c.Builder, c.Convert(in[0], tensor.Float32), c.KnownInts(in[1]), compose.SamplingOf(op))
+	},
+	"ResizeBicubic": resizeBy(bicubicWeights),
+	"ResizeArea":    resizeBy(areaWeights),
+	"CropAndResize": cropAndResize,
+	"AdjustContrastv2": binary(func(b *core.Builder, x, factor *ir.Value) *ir.Value {
+		mean := compose.Mean(b, x, []int{-3, -2}, true)
+		return b.Add(b.Mul(b.Sub(x, mean), b.Convert(factor, x.DType())), mean)
+	}),
+}
+
+// resizeBy multiplies each axis by a matrix. weigh fills in how much each source pixel adds to pixel i of to.
+func resizeBy(weigh func(row []float32, i, to int, s compose.Sampling)) singleRule {
+	return func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+		b, x, size := &c.Builder, c.Convert(in[0], tensor.Float32), c.KnownInts(in[1])
+		compose.CheckResize(b, x, size)
+		for axis := 2; axis > 0; axis-- {
+			weights := c.Alloc(tensor.Float32, size[axis-1], x.Shape()[axis])
+			for i := range size[axis-1] {
+				weigh(tensor.Data[float32](weights.Slice(i, i+1)), i, size[axis-1], compose.SamplingOf(op))
+			}
+			x = compose.MoveAxis(b, c.MatMul(compose.MoveAxis(b, x, axis, -1), c.Const(weights), true, core.Product{}), -1, axis)
+		}
+		return x
+	}
+}
+
+// bicubicWeights follows TensorFlow, which looks the kernel up in a table, and with half-pixel centers uses Keys' kernel
+// and leaves out the pixels past the edge.
+func bicubicWeights(row []float32, i, to int, s compose.Sampling) {
+	const tableSize = 1024
+	a := -0.75
+	if s.HalfPixel {
+		a = -0.5
+	}
+	at := float64(s.Source(i, len(row), to))
+	fraction := math.RoundToEven((at-math.Floor(at))*tableSize) / tableSize
+	var total float32
+	for tap := -1; tap <= 2; tap++ {
+		d, pixel := math.Abs(float64(tap)-fraction), int(math.Floor(at))+tap
+		weight := ((a+2)*d-(a+3))*d*d + 1
+		if d > 1 {
+			weight = ((a*d-5*a)*d+8*a)*d - 4*a
+		}
+		if inside := min(max(pixel, 0), len(row)-1); inside == pixel || !s.HalfPixel {
+			row[inside] += float32(weight)
+			total += float32(weight)
+		}
+	}
+	for pixel := range row {
+		row[pixel] /= total
+	}
+}
+
+func areaWeights(row []float32, i, to int, s compose.Sampling) {
+	start, end := s.Source(i, len(row), to), s.Source(i+1, len(row), to)
+	for pixel := int(start); float32(pixel) < end; pixel++ {
+		row[min(pixel, len(row)-1)] += (min(end, float32(pixel+1)) - max(start, float32(pixel))) / (end - start)
+	}
+}
+
+func cropAndResize(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+	b, boxes, size := &c.Builder, in[1], c.KnownInts(in[3])
+	compose.CheckResize(b, in[0], size)
+	s, count := in[0].Shape(), compose.WantRank("the boxes", boxes, 2)[0]
+	// at holds each box's row and column coordinates, shaped to broadcast to [boxes height width].
+	var at [2]*ir.Value
+	inside := c.Const(tensor.Scalar(true))
+	for i, shape := range [][]int{{count, size[0], 1}, {count, 1, size[1]}} {
+		span := c.Like(boxes, float64(s[1+i]-1))
+		from, to := c.SliceAxis(boxes, 1, i, 1), c.SliceAxis(boxes, 1, i+2, 1)
+		at[i] = c.Mul(c.Mul(c.Add(from, to), c.Like(boxes, 0.5)), span)
+		if size[i] > 1 {
+			step := c.Div(c.Mul(c.Sub(to, from), span), c.Like(boxes, float64(size[i]-1)))
+			at[i] = c.Add(c.Mul(from, span), c.Mul(c.Iota(tensor.Float32, size[i]), step))
+		}
+		exact := c.Reshape(at[i], shape...)
+		at[i] = compose.Clamp(b, exact, 0, float64(s[1+i]-1))
+		inside = c.Binary(core.And, inside, c.Binary(core.Equal, at[i], exact))
+	}
+	pixels := c.Reshape(c.Convert(in[0], tensor.Float32), -1, s[3])
+	read := func(roundRow, roundColumn core.Kind) *ir.Value {
+		row := c.Add(c.Mul(c.Reshape(in[2], count, 1, 1), c.Int(tensor.Int32, s[1])), c.Convert(c.Unary(roundRow, at[0]), tensor.Int32))
+		return c.Gather(pixels, c.Add(c.Mul(row, c.Int(tensor.Int32, s[2])), c.Convert(c.Unary(roundColumn, at[1]), tensor.Int32)), 0, 0)
+	}
+	blend := func(low, high, place *ir.Value) *ir.Value {
+		return c.Add(low, c.Mul(c.Sub(high, low), compose.ExpandDims(b, c.Sub(place, c.Unary(core.Floor, place)), -1)))
+	}
+	var crops *ir.Value
+	if op.Str("method") == "nearest" {
+		crops = read(core.RoundAway, core.RoundAway)
+	} else {
+		top := blend(read(core.Floor, core.Floor), read(core.Floor, core.Ceil), at[1])
+		crops = blend(top, blend(read(core.Ceil, core.Floor), read(core.Ceil, core.Ceil), at[1]), at[0])
+	}
+	return c.Select(compose.ExpandDims(b, inside, -1), crops, c.Like(crops, op.Float("extrapolation_value")))
+}
+
+var suppressionRules = multiple{
+	"NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5": func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+		floats := func(v *ir.Value) []float32 { return tensor.Data[float32](c.Known(v).Convert(tensor.Float32)) }
+		settings := []float32{0, -math.MaxFloat32, 0}
+		for i, v := range in[3:] {
+			settings[i] = floats(v)[0]
+		}
+		s := compose.Suppression{Limit: c.KnownInt(in[2]), MaxIoU: settings[0], MinScore: settings[1], Sigma: settings[2]}
+		if in[0].Shape().Len() != 4*in[1].Shape().Len() {
+			core.Failf("boxes of shape %v do not suit scores of shape %v", in[0].Shape(), in[1].Shape())
+		}
+		kept, keptScores := s.Select(floats(in[0]), floats(in[1]))
+		results := []*ir.Value{compose.Ints(&c.Builder, tensor.Int32, kept...), c.Convert(c.Const(tensor.Of(keptScores)), in[1].DType())}
+		results = results[:max(len(op.Results())-1, 1)]
+		for i, v := range results {
+			if op.Bool("pad_to_max_output_size") {
+				results[i] = c.Pad(v, c.Like(v, 0), []int{0}, []int{s.Limit - len(kept)}, nil)
+			}
+		}
+		return append(results, c.Int(tensor.Int32, len(kept)))[:len(op.Results())]
+	},
+}

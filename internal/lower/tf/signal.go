@@ -1,0 +1,46 @@
+package tf
+
+import (
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
+)
+
+var signalRules = single{
+	"FFT": fourier(1, false), "FFT2D": fourier(2, false), "FFT3D": fourier(3, false),
+	"IFFT": fourier(1, true), "IFFT2D": fourier(2, true), "IFFT3D": fourier(3, true),
+	"RFFT RFFT2D RFFT3D": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
+		return compose.RFFT(&c.Builder, in[0], c.KnownInts(in[1])...)
+	},
+	"IRFFT IRFFT2D IRFFT3D": inverseRealFourier,
+}
+
+func fourierAlong(b *core.Builder, x *ir.Value, axis int, inverse bool) *ir.Value {
+	return compose.MoveAxis(b, b.FFT(compose.MoveAxis(b, x, axis, -1), inverse), -1, axis)
+}
+
+func fourier(axes int, inverse bool) singleRule {
+	return unary(func(b *core.Builder, x *ir.Value) *ir.Value {
+		for axis := -axes; axis < 0; axis++ {
+			x = fourierAlong(b, x, axis, inverse)
+		}
+		return x
+	})
+}
+
+func inverseRealFourier(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
+	b, x, lengths := &c.Builder, in[0], c.KnownInts(in[1])
+	first, end, n := core.Axis(x, -len(lengths)), x.Rank()-1, lengths[len(lengths)-1]
+	low, high := make([]int, x.Rank()), make([]int, x.Rank())
+	for i, length := range lengths {
+		high[first+i] = length - x.Shape()[first+i]
+	}
+	high[end] = n/2 + 1 - x.Shape()[end]
+	x = c.Pad(x, c.Like(x, 0), low, high, nil)
+	for axis := first; axis < end; axis++ {
+		x = fourierAlong(b, x, axis, true)
+	}
+	mirrored := conjugate(b, c.Reverse(c.SliceAxis(x, end, 1, (n-1)/2), end))
+	return c.Unary(core.Real, c.FFT(c.Concat(end, x, mirrored), true))
+}
