@@ -3,18 +3,29 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/quern-ml/quern/internal/opt"
 )
 
 // commands holds one constructor for each command; each file adds its own.
 var commands []func() *cobra.Command
 
-func main() { os.Exit(execute(os.Args[1:])) }
+func main() {
+	args := os.Args[1:]
+	if strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe") == "tf-opt" {
+		args = append([]string{"opt"}, args...)
+	}
+	os.Exit(execute(args))
+}
 
 func execute(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -30,7 +41,9 @@ func execute(args []string) int {
 	}
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "quern:", err)
+		if !errors.Is(err, opt.ErrReported) {
+			fmt.Fprintln(os.Stderr, "quern:", err)
+		}
 		return 1
 	}
 	return 0

@@ -9,6 +9,7 @@ import (
 type Region struct {
 	op     *Op
 	blocks []*Block
+	warn   func(*Error) // see OnWarning
 }
 
 // Op returns the op that holds r.

@@ -60,15 +60,16 @@ type Trait uint32
 
 // The traits.
 const (
-	Pure         Trait = 1 << iota // no side effect: it can be merged, moved and, if unused, removed
-	Terminator                     // ends a block
-	Commutative                    // its two operands can be swapped
-	Isolated                       // its regions use no value from outside
-	Constant                       // its "value" attribute is its result
-	Elementwise                    // each result element depends only on the operands' elements at that place
-	Transparent                    // has just the side effects of the ops in its regions
-	NoTerminator                   // its blocks need not end with a terminator
-	Graph                          // its regions may use a value ahead of its definition
+	Pure           Trait = 1 << iota // no side effect: it can be merged, moved and, if unused, removed
+	Terminator                       // ends a block
+	Commutative                      // its two operands can be swapped
+	Isolated                         // its regions use no value from outside
+	Constant                         // its "value" attribute is its result
+	Elementwise                      // each result element depends only on the operands' elements at that place
+	Transparent                      // has just the side effects of the ops in its regions
+	NoTerminator                     // its blocks need not end with a terminator
+	Graph                            // its regions may use a value ahead of its definition
+	HoldsConstants                   // constants in its regions are gathered at their top, and not moved further out
 )
 
 var registry = map[string]*OpDef{}

@@ -39,3 +39,16 @@ func (e *Error) Unwrap() error { return e.Err }
 func (op *Op) Errorf(format string, args ...any) error {
 	return &Error{op.Loc, fmt.Errorf("'%s' op %w", op.Name(), fmt.Errorf(format, args...))}
 }
+
+// OnWarning sets where the warnings about anything in a module go. Without it they are dropped.
+func (op *Op) OnWarning(report func(*Error)) { op.regions[0].warn = report }
+
+// Warnf reports something doubtful at op's place that does not stop the work.
+func (op *Op) Warnf(format string, args ...any) {
+	for outer := op; outer != nil; outer = outer.Parent() {
+		if len(outer.regions) > 0 && outer.regions[0].warn != nil {
+			outer.regions[0].warn(&Error{op.Loc, fmt.Errorf(format, args...)})
+			return
+		}
+	}
+}

@@ -2,6 +2,7 @@ package ir
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"unsafe"
 )
@@ -203,6 +204,12 @@ func (p *Parser) generic(s *OpState) {
 			p.undeclared[name] = op.Def
 		}
 	}
+	p.GenericTail(s)
+}
+
+// GenericTail reads what follows the name in the generic form.
+func (p *Parser) GenericTail(s *OpState) {
+	op := s.Op
 	p.List("(", ")", func() { s.Operands = append(s.Operands, p.Operand()) })
 	if p.next() == '[' {
 		p.List("[", "]", func() { op.successors = append(op.successors, p.label().block) })
@@ -211,7 +218,7 @@ func (p *Parser) generic(s *OpState) {
 		op.Attrs = p.Dict()
 		p.Expect(">")
 		if !op.Def.Registered() { // a declaration of its own remembers which attributes are properties
-			op.Def = &OpDef{Name: name}
+			op.Def = &OpDef{Name: op.Name()}
 			for _, entry := range op.Attrs {
 				op.Def.Attrs = append(op.Def.Attrs, AttrDef{Name: entry.Name, Optional: true})
 			}
@@ -291,6 +298,21 @@ func (p *Parser) Region(s *OpState, args ...Arg) *Region {
 	}
 	p.closeRegion(outer)
 	return region
+}
+
+// TerminatedRegion reads a region of one block, which it returns. It adds the terminator if the text leaves it out.
+func (p *Parser) TerminatedRegion(s *OpState, terminator string, args ...Arg) *Block {
+	region := p.Region(s, args...)
+	if len(region.blocks) > 1 {
+		panic(&Error{s.Op.Loc, errors.New("expects a single block region")})
+	} else if len(region.blocks) == 0 {
+		region.AddBlock()
+	}
+	b := region.Entry()
+	if b.last == nil || !b.last.Has(Terminator) {
+		b.Append(NewOp(terminator, s.Op.Loc, nil, nil, nil))
+	}
+	return b
 }
 
 func (p *Parser) blockHeader(region *Region) *Block {

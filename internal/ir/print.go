@@ -11,7 +11,7 @@ type PrintOptions struct {
 	Generic    bool // no custom syntax
 	Locations  bool // each op's loc(…)
 	LocalScope bool // locations in place, and not as aliases at the end
-	NoHex      bool // large constants as numbers, and not as their bytes
+	HexAbove   int  // constants with more elements print as their bytes; 0 means 100, and -1 never
 	ElideAbove int  // leave out constants with more elements than this, unless it is 0
 }
 
@@ -166,7 +166,13 @@ func (op *Op) shortName() string {
 
 // Generic writes an op from its name on, in the generic form.
 func (p *Printer) Generic(op *Op) {
-	p.out = append(appendQuoted(p.out, op.Name()), '(')
+	p.out = appendQuoted(p.out, op.Name())
+	p.GenericTail(op)
+}
+
+// GenericTail writes what follows the name in the generic form.
+func (p *Printer) GenericTail(op *Op) {
+	p.Text("(")
 	p.Values(op.operands)
 	p.Text(")")
 	if len(op.successors) > 0 {

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -187,7 +188,7 @@ func (p *Printer) dense(a DenseAttr) {
 	case a.typ.Shape().Len() == 0:
 	case splat:
 		p.element(values, 0)
-	case values.Len() > hexAbove && values.DType() != tensor.String && !p.options.NoHex:
+	case values.Len() > cmp.Or(p.options.HexAbove, hexAbove) && p.options.HexAbove >= 0 && values.DType() != tensor.String:
 		p.hex(values)
 	default:
 		p.rows(values, a.typ.Shape(), 0)

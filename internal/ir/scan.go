@@ -106,10 +106,15 @@ func (s *scanner) Failf(format string, args ...any) { s.failAt(s.pos, format, ar
 // expected reports something missing. If the next token is on a later line, it points just after the last one.
 func (s *scanner) expected(what string) {
 	pos := s.pos
-	if s.end > 0 && s.end <= pos && strings.Contains(s.text[s.end:pos], "\n") {
+	if s.AtNewLine() {
 		pos = s.end
 	}
 	s.failAt(pos, "expected %s", what)
+}
+
+// AtNewLine reports whether the next token is on a later line than the last.
+func (s *scanner) AtNewLine() bool {
+	return s.end > 0 && s.end <= s.pos && strings.Contains(s.text[s.end:s.pos], "\n")
 }
 
 func (s *scanner) enter() {

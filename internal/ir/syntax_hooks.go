@@ -19,6 +19,7 @@ func init() {
 		"list":   AttrHook(func(p *Parser) DenseArrayAttr { return I64Array(p.IntList()...) }, func(p *Printer, a DenseArrayAttr) { p.IntList(a.Values.Ints()) }),
 		"symbol": AttrHook(func(p *Parser) SymbolAttr { return SymbolAttr(p.Symbol()) }, func(p *Printer, a SymbolAttr) { p.Symbol(string(a)) }),
 		"name":   AttrHook(func(p *Parser) StringAttr { return StringAttr(p.Symbol()) }, func(p *Printer, a StringAttr) { p.Symbol(string(a)) }),
+		"quoted": AttrHook(func(p *Parser) StringAttr { return StringAttr(p.Quoted()) }, func(p *Printer, a StringAttr) { p.Attr(a) }),
 		"typed":  {Parse: parseTypedAttr, Print: func(p *Printer, op *Op, attr string) { p.Attr(op.Attr(attr)) }, Fits: typedAttrFits},
 
 		"operands": {
@@ -42,6 +43,8 @@ func init() {
 		},
 		// <same> is the one type of all operands and results, or else the functional type.
 		"same": {Parse: parseSameType, Print: printSameType},
+		// <same-or-generic> is the whole of " operands {attributes} : type" if there is one type, or else of the generic form.
+		"same-or-generic": {Parse: parseSameOrGeneric, Print: printSameOrGeneric},
 		// <region> is the op's only region.
 		"region": {
 			Parse: func(p *Parser, s *OpState, _ string) { p.Region(s) },
@@ -144,4 +147,27 @@ func printSameType(p *Printer, op *Op, _ string) {
 	} else {
 		p.Type(t)
 	}
+}
+
+func parseSameOrGeneric(p *Parser, s *OpState, _ string) {
+	if p.Peek("(") {
+		p.GenericTail(s)
+		return
+	}
+	p.Operands(s)
+	p.AttrDict(s)
+	p.Expect(":")
+	s.setAllTypes(p.Type())
+}
+
+func printSameOrGeneric(p *Printer, op *Op, _ string) {
+	t := op.onlyType()
+	if t == nil {
+		p.GenericTail(op)
+		return
+	}
+	p.Text(" ")
+	p.Values(op.operands)
+	p.AttrDict(op)
+	p.typeSuffix(t)
 }

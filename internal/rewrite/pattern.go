@@ -25,6 +25,8 @@ func Replace(op *ir.Op, values ...*ir.Value) bool {
 const rewritesPerOp = 200
 
 // Apply rewrites everything inside root until no pattern matches, and erases the ops that fall out of use.
+// As upstream's driver does, it merges equal constants, moves them to the top of their function,
+// and makes a constant the second operand of a commutative op.
 // At each op, patterns are tried in the order given, those for any op first.
 func Apply(root *ir.Op, patterns ...[]Pattern) error {
 	d := driver{byRoot: map[string][]Pattern{}, queued: map[*ir.Op]bool{}}
@@ -32,6 +34,7 @@ func Apply(root *ir.Op, patterns ...[]Pattern) error {
 		d.byRoot[p.Root] = append(d.byRoot[p.Root], p)
 	}
 	for budget, changed := 0, true; changed; {
+		GatherConstants(root)
 		var ops []*ir.Op
 		root.Walk(func(op *ir.Op) { ops = append(ops, op) })
 		for _, op := range slices.Backward(ops[:len(ops)-1]) {
@@ -53,9 +56,10 @@ func Apply(root *ir.Op, patterns ...[]Pattern) error {
 }
 
 type driver struct {
-	byRoot map[string][]Pattern
-	stack  []*ir.Op
-	queued map[*ir.Op]bool
+	byRoot  map[string][]Pattern
+	stack   []*ir.Op
+	builder ir.Builder
+	queued  map[*ir.Op]bool
 }
 
 func (d *driver) push(op *ir.Op) {
@@ -83,7 +87,7 @@ func (d *driver) visit(op *ir.Op) bool {
 	var created []*ir.Op
 	if Dead(op) {
 		op.Erase()
-	} else if !d.rewrite(op, func(fresh *ir.Op) { created = append(created, fresh) }) {
+	} else if !commuteConstant(op) && !d.rewrite(op, func(fresh *ir.Op) { created = append(created, fresh) }) {
 		return false
 	}
 	slices.Reverse(created)
@@ -101,7 +105,8 @@ func (d *driver) visit(op *ir.Op) bool {
 func (d *driver) rewrite(op *ir.Op, created func(*ir.Op)) bool {
 	for _, root := range [...]string{"", op.Name()} {
 		for _, p := range d.byRoot[root] {
-			b := ir.Before(op)
+			b := &d.builder
+			*b = *ir.Before(op)
 			b.Created = created
 			if p.Rewrite(b, op) {
 				return true

@@ -170,10 +170,10 @@ var ops = []struct {
 func init() {
 	for _, row := range ops {
 		for name := range strings.FieldsSeq(row.names) {
-			ir.Register(ir.OpDef{
+			ir.Register(withSyntax(ir.OpDef{
 				Name: "tfl." + name, Operands: strings.TrimSpace(row.operands), Results: row.results,
 				Attrs: declare(row.attrs), Traits: row.traits, Regions: row.regions,
-			})
+			}))
 		}
 	}
 }

@@ -1,0 +1,46 @@
+// Package pass lists every pass, and links every dialect.
+package pass
+
+import (
+	"slices"
+
+	"github.com/quern-ml/quern/internal/pass/generic"
+	"github.com/quern-ml/quern/internal/rewrite"
+
+	// Each dialect declares its ops when it is linked.
+	_ "github.com/quern-ml/quern/internal/dialect/core"
+	_ "github.com/quern-ml/quern/internal/dialect/std"
+	_ "github.com/quern-ml/quern/internal/dialect/tf"
+	_ "github.com/quern-ml/quern/internal/dialect/tfdevice"
+	_ "github.com/quern-ml/quern/internal/dialect/tfexecutor"
+	_ "github.com/quern-ml/quern/internal/dialect/tfl"
+)
+
+// Family is a group of passes, and a section of the manual.
+type Family struct {
+	Title  string
+	Passes []rewrite.Pass
+}
+
+// canonical returns the patterns of the canonicalize pass, which each family may add to.
+func canonical() [][]rewrite.Pattern {
+	return [][]rewrite.Pattern{
+		generic.Canonical,
+	}
+}
+
+// Families returns the passes by family.
+func Families() []Family {
+	return []Family{
+		{"Any dialect", generic.Passes(canonical()...)},
+	}
+}
+
+// All returns every pass.
+func All() []rewrite.Pass {
+	var all []rewrite.Pass
+	for _, family := range Families() {
+		all = append(all, family.Passes...)
+	}
+	return slices.Clip(all)
+}
