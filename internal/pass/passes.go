@@ -2,9 +2,10 @@
 package pass
 
 import (
-	"slices"
-
+	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/pass/generic"
+	"github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/pass/tf"
 	"github.com/quern-ml/quern/internal/rewrite"
 
 	// Each dialect declares its ops when it is linked.
@@ -25,7 +26,9 @@ type Family struct {
 // canonical returns the patterns of the canonicalize pass, which each family may add to.
 func canonical() [][]rewrite.Pattern {
 	return [][]rewrite.Pattern{
+		fold.Patterns(fold.Rules...),
 		generic.Canonical,
+		tf.Canonical,
 	}
 }
 
@@ -33,6 +36,9 @@ func canonical() [][]rewrite.Pattern {
 func Families() []Family {
 	return []Family{
 		{"Any dialect", generic.Passes(canonical()...)},
+		{"Shapes and constants", fold.Passes},
+		{"TensorFlow ops", tf.Passes},
+		{"Quantization", quant.Passes},
 	}
 }
 
@@ -42,5 +48,5 @@ func All() []rewrite.Pass {
 	for _, family := range Families() {
 		all = append(all, family.Passes...)
 	}
-	return slices.Clip(all)
+	return all
 }
