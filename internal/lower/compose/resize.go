@@ -68,6 +68,11 @@ func ResizeNearest(b *core.Builder, x *ir.Value, size []int, s Sampling) *ir.Val
 
 // ResizeBilinear gives float images a new height and width by interpolation.
 func ResizeBilinear(b *core.Builder, x *ir.Value, size []int, s Sampling) *ir.Value {
+	return Interpolate(b, x, size, s.Source)
+}
+
+// Interpolate is ResizeBilinear with a function of the caller's in place of Sampling.Source.
+func Interpolate(b *core.Builder, x *ir.Value, size []int, source func(i, from, to int) float32) *ir.Value {
 	CheckResize(b, x, size)
 	for axis := 2; axis > 0; axis-- {
 		from, to := x.Shape()[axis], size[axis-1]
@@ -76,7 +81,7 @@ func ResizeBilinear(b *core.Builder, x *ir.Value, size []int, s Sampling) *ir.Va
 		}
 		lower, upper, weight := b.Alloc(tensor.Int32, to), b.Alloc(tensor.Int32, to), b.Alloc(x.DType(), to)
 		for i := range to {
-			at := min(max(float64(s.Source(i, from, to)), 0), float64(from-1))
+			at := min(max(float64(source(i, from, to)), 0), float64(from-1))
 			lower.SetFloat(i, math.Floor(at))
 			upper.SetFloat(i, math.Ceil(at))
 			weight.SetFloat(i, at-math.Floor(at))
