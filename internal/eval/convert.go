@@ -15,8 +15,10 @@ type (
 	integer interface{ int32 | int64 | uint64 }
 	float   interface{ float32 | float64 }
 	ordered interface{ integer | float }
-	number  interface{ ordered | complex128 }
-	stored  interface {
+	number  interface {
+		ordered | complex64 | complex128
+	}
+	stored interface {
 		int8 | int16 | uint8 | uint16 | uint32 | ordered
 	}
 )

@@ -9,8 +9,11 @@ import (
 // product evaluates MatMul and Conv.
 func product(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	dtype := wide(out.DType())
-	if dtype == tensor.Uint64 { // products wrap alike with either sign
+	switch out.DType() {
+	case tensor.Uint64: // products wrap alike with either sign
 		dtype = tensor.Int64
+	case tensor.Complex64:
+		dtype = tensor.Complex64
 	}
 	run := products[dtype]
 	if run == nil {
@@ -26,7 +29,8 @@ func product(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 
 var products = map[tensor.DType]func(op *ir.Op, x, w, out *tensor.Tensor){
 	tensor.Int32: productOf[int32], tensor.Int64: productOf[int64],
-	tensor.Float32: productOf[float32], tensor.Float64: productOf[float64], tensor.Complex128: productOf[complex128],
+	tensor.Float32: productOf[float32], tensor.Float64: productOf[float64],
+	tensor.Complex64: productOf[complex64], tensor.Complex128: productOf[complex128],
 }
 
 func productOf[T number](op *ir.Op, x, w, out *tensor.Tensor) {

@@ -40,6 +40,34 @@ func (o typedOperator[T]) accumulate(out, x *tensor.Tensor, shape tensor.Shape, 
 	})
 }
 
+// newAccumulator is like newOperator for an op that is applied again and again: it rounds to d at every step.
+func newAccumulator(kind core.Kind, d tensor.DType) (operator, error) {
+	o, err := newOperator(kind, d)
+	if d == wide(d) || kind == core.Max || kind == core.Min {
+		return o, err
+	}
+	cell := tensor.New(d)
+	switch o := o.(type) {
+	case typedOperator[float64]:
+		return rounding(o, func(x float64) float64 {
+			cell.SetFloat(0, x)
+			return cell.Float(0)
+		}), nil
+	case typedOperator[complex128]:
+		return rounding(o, func(z complex128) complex128 { return complex128(complex64(z)) }), nil
+	}
+	return o, err
+}
+
+func rounding[T tensor.Element](o typedOperator[T], round func(T) T) operator {
+	return typedOperator[T]{func(out, x, y []T) {
+		o.row(out, x, y)
+		for i, v := range out {
+			out[i] = round(v)
+		}
+	}}
+}
+
 // Identity returns the scalar that a reduction with combine gives for no elements.
 func Identity(combine core.Kind, dtype tensor.DType) *tensor.Tensor {
 	identity := tensor.New(dtype)
@@ -72,13 +100,13 @@ func setExtreme(t *tensor.Tensor, sign int) {
 }
 
 // combining runs body on wide copies of x and out, with the operator that op's "combine" names.
-// out starts as the operator's identity. Sums of float32 are kept in float64, so that long ones stay accurate.
+// out starts as the operator's identity. Reduce, which has no set order, keeps float sums in float64 so that long ones stay accurate.
 func combining(op *ir.Op, x, out *tensor.Tensor, body func(o operator, x, out *tensor.Tensor)) error {
 	combine, dtype := op.Str("combine"), x.DType()
-	if combine == core.Add && dtype == tensor.Float32 {
+	if op.Is(core.Reduce) && combine == core.Add && dtype.IsFloat() {
 		dtype = tensor.Float64
 	}
-	o, err := newOperator(combine, dtype)
+	o, err := newAccumulator(combine, dtype)
 	if err != nil {
 		return err
 	}
@@ -158,7 +186,7 @@ func scatter(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 		movers[out.DType()].overwrite(out, raw(in[2]), indices, run)
 		return nil
 	}
-	o, err := newOperator(op.Str("combine"), out.DType())
+	o, err := newAccumulator(op.Str("combine"), out.DType())
 	if err != nil {
 		return err
 	}

@@ -322,3 +322,14 @@ func (s *scanner) Bracketed() string {
 		}
 	}
 }
+
+// Float reads a decimal number.
+func (s *scanner) Float() float64 {
+	start := s.pos
+	text, _ := s.number()
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		s.failAt(start, "expected a number")
+	}
+	return value
+}

@@ -10,6 +10,7 @@ import (
 
 	// Each dialect declares its ops when it is linked.
 	_ "github.com/quern-ml/quern/internal/dialect/core"
+	_ "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	_ "github.com/quern-ml/quern/internal/dialect/std"
 	_ "github.com/quern-ml/quern/internal/dialect/tf"
 	_ "github.com/quern-ml/quern/internal/dialect/tfdevice"

@@ -1,0 +1,106 @@
+package stablehlo
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/tensor"
+)
+
+func tuple(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Tuple(in...) }
+
+func tupleElement(_ *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+	return core.Items(in[0])[op.Int("index")]
+}
+
+// token needs no value, since ops run in program order.
+func token(c *lower.Context, _ *ir.Op, _ []*ir.Value) *ir.Value {
+	return c.Const(tensor.New(tensor.Bool, 0))
+}
+
+func ifOp(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	return c.Call(op.Region(1 - c.KnownInt(in[0])))
+}
+
+func caseOp(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	index := c.KnownInt(in[0])
+	if index < 0 || index >= len(op.Regions()) {
+		index = len(op.Regions()) - 1
+	}
+	return c.Call(op.Region(index))
+}
+
+func while(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	for c.KnownInt(c.Call(op.Region(0), in...)[0]) != 0 {
+		in = c.Call(op.Region(1), in...)
+	}
+	return in
+}
+
+// composite prefers the rule of the CHLO op that it names, if that is one core op, to the decomposition's polynomials.
+func composite(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	name := op.Str("name")
+	if strings.HasPrefix(name, "chlo.") && unaryKinds[name] != "" && len(in) == 1 {
+		return Rules[name](c, op, in)
+	}
+	if attrs, _ := op.Attr("composite_attributes").(ir.DictAttr); name == "chlo.top_k" {
+		if k, ok := attrs.Get("k").(ir.IntAttr); ok {
+			return greatest(c, in[0], int(k.Value))
+		}
+	}
+	return c.Call(c.Func(op, op.Str("decomposition")), in...)
+}
+
+// A program runs as the only process, replica 0 of partition 0.
+func processID(c *lower.Context, _ *ir.Op, _ []*ir.Value) *ir.Value { return c.Int(tensor.Uint32, 0) }
+
+func collective(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	members := append(op.Ints("replica_groups"), op.Ints("source_target_pairs")...)
+	if slices.ContainsFunc(members, func(id int) bool { return id > 0 }) {
+		core.Failf("needs more than one process")
+	}
+	if op.Is("stablehlo.collective_permute") && len(members) == 0 {
+		return []*ir.Value{c.Const(c.Alloc(in[0].DType(), in[0].Shape()...))}
+	}
+	for i, result := range op.Results() {
+		in[i] = c.Convert(in[i], result.DType())
+	}
+	return in
+}
+
+func customCall(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	switch target := op.Str("call_target_name"); target {
+	case "Sharding", "LayoutConstraint", "annotate_device_placement":
+		return in
+	case "mhlo.erf", "mhlo.tan":
+		return Rules["chlo"+strings.TrimPrefix(target, "mhlo")](c, op, in)
+	case "mhlo.topk":
+		attrs, _ := op.Attr("mhlo.attributes").(ir.DictAttr)
+		if k, ok := attrs.Get("k").(ir.IntAttr); ok && attrs.Get("largest") != ir.BoolAttr(false) {
+			return greatest(c, in[0], int(k.Value))
+		}
+	case "stablehlo.dynamic_top_k":
+		return greatest(c, in[0], c.KnownInt(in[1]))
+	case "shape_assertion":
+		if c.KnownInt(in[0]) == 0 {
+			message := op.Str("error_message")
+			for i, v := range in[1:] {
+				message = strings.ReplaceAll(message, fmt.Sprintf("{%d}", i), strconv.Itoa(c.KnownInt(v)))
+			}
+			core.Failf("%s", message)
+		}
+		return nil
+	default:
+		if tolerance := customChecks[target]; tolerance != nil {
+			expect(c.Known(in[0]), c.Known(in[1]), tolerance)
+			return nil
+		}
+	}
+	core.Failf("calls %q, which is not supported", op.Str("call_target_name"))
+	return nil
+}

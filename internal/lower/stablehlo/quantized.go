@@ -1,0 +1,64 @@
+package stablehlo
+
+import (
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// expressed extends a rule to quantized types as the specification does: dequantize, compute, quantize.
+func expressed(rule lower.Rule) lower.Rule {
+	return func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+		in = slices.Clone(in)
+		for i, v := range op.Operands() {
+			if q, ok := v.Quant(); ok {
+				in[i] = dequantize(c, in[i], q)
+			}
+		}
+		out := rule(c, op, in)
+		for i, v := range op.Results() {
+			if q, ok := v.Quant(); ok {
+				out[i] = quantize(c, out[i], q)
+			}
+		}
+		return out
+	}
+}
+
+func parameters(c *lower.Context, q ir.QuantType, rank int) (scale, zero *ir.Value) {
+	shaped := func(t *tensor.Tensor) *ir.Value {
+		if q.Axis == ir.PerTensor {
+			return c.Const(t.Reshape())
+		}
+		return compose.Along(&c.Builder, c.Const(t), q.Axis, rank)
+	}
+	return shaped(tensor.FromFloats(q.Expressed, q.Scales()...)), shaped(tensor.Of(q.Zeros()).Convert(tensor.Int32))
+}
+
+func dequantize(c *lower.Context, x *ir.Value, q ir.QuantType) *ir.Value {
+	scale, zero := parameters(c, q, x.Rank())
+	if x = c.Bitcast(x, q.Storage); q.Expressed == tensor.Float32 {
+		return c.Dequantize(x, scale, zero)
+	}
+	return c.Mul(c.Convert(c.Sub(c.Convert(x, tensor.Int64), c.Convert(zero, tensor.Int64)), q.Expressed), scale)
+}
+
+// quantize rounds halves to even, which core.Quantize does not.
+func quantize(c *lower.Context, x *ir.Value, q ir.QuantType) *ir.Value {
+	scale, zero := parameters(c, q, x.Rank())
+	steps := c.Add(c.Div(c.Convert(x, q.Expressed), scale), c.Convert(zero, q.Expressed))
+	return c.Convert(c.Unary(core.RoundEven, compose.Clamp(&c.Builder, steps, float64(q.Min), float64(q.Max))), q.Storage)
+}
+
+// promote converts v, whose source element type is from, to the element type of a region's argument.
+func promote(c *lower.Context, v *ir.Value, from, to ir.Type) *ir.Value {
+	source, quantized := from.(ir.QuantType)
+	if target, ok := to.(ir.QuantType); ok && quantized && source != target {
+		return quantize(c, dequantize(c, v, source), target)
+	}
+	return c.Convert(v, ir.DTypeOf(to))
+}

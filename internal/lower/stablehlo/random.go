@@ -1,0 +1,76 @@
+package stablehlo
+
+import (
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+)
+
+// rng draws fresh numbers on every run.
+func rng(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+	c.Defer()
+	a, b, out := c.Known(in[0]), c.Known(in[1]), c.Alloc(op.Result(0).DType(), c.KnownInts(in[2])...)
+	normal := hlo.EnumOf(op, "rng_distribution") == "NORMAL"
+	if !normal && !(a.Float(0) < b.Float(0)) {
+		core.Failf("the range from %v to %v is empty", a.Float(0), b.Float(0))
+	}
+	for i := range out.Len() {
+		switch {
+		case normal:
+			out.SetFloat(i, a.Float(0)+b.Float(0)*rand.NormFloat64())
+		case !out.DType().IsFloat():
+			out.SetInt(i, a.Int(0)+int64(rand.Uint64N(uint64(b.Int(0)-a.Int(0)))))
+		default:
+			if out.SetFloat(i, a.Float(0)+(b.Float(0)-a.Float(0))*rand.Float64()); out.Float(i) >= b.Float(0) {
+				out.SetFloat(i, a.Float(0))
+			}
+		}
+	}
+	return c.Const(out)
+}
+
+// rngBits takes a key and a counter from the state. The specification leaves the exact stream to the implementation.
+func rngBits(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	state, out := c.Known(in[0]).Clone(), c.Alloc(op.Result(1).DType(), op.Result(1).Shape()...)
+	if state.DType().Bits() != 64 || state.Len() < 2 {
+		core.Failf("the state must hold a 64-bit key and counter, not %v", state)
+	}
+	generate := threefry
+	if hlo.EnumOf(op, "rng_algorithm") == "PHILOX" {
+		generate = philox
+	}
+	for i := range out.Len() {
+		out.SetBits(i, generate(state.Bits(0), state.Bits(1)+uint64(i)))
+	}
+	state.SetBits(1, state.Bits(1)+uint64(out.Len()))
+	return []*ir.Value{c.Const(state), c.Const(out)}
+}
+
+// threefry is Threefry-2x32 with 20 rounds.
+func threefry(key, counter uint64) uint64 {
+	keys := [3]uint32{uint32(key), uint32(key >> 32), uint32(key) ^ uint32(key>>32) ^ 0x1bd11bda}
+	x, y := uint32(counter)+keys[0], uint32(counter>>32)+keys[1]
+	for round := range 20 {
+		x += y
+		y = bits.RotateLeft32(y, [...]int{13, 15, 26, 6, 17, 29, 16, 24}[round%8]) ^ x
+		if n := round/4 + 1; round%4 == 3 {
+			x, y = x+keys[n%3], y+keys[(n+1)%3]+uint32(n)
+		}
+	}
+	return uint64(y)<<32 | uint64(x)
+}
+
+// philox is the first half of Philox-4x32 with 10 rounds.
+func philox(key, counter uint64) uint64 {
+	x, k0, k1 := [4]uint32{uint32(counter), uint32(counter >> 32)}, uint32(key), uint32(key>>32)
+	for range 10 {
+		high0, low0 := bits.Mul32(0xd2511f53, x[0])
+		high1, low1 := bits.Mul32(0xcd9e8d57, x[2])
+		x, k0, k1 = [4]uint32{high1 ^ x[1] ^ k0, low1, high0 ^ x[3] ^ k1, low0}, k0+0x9e3779b9, k1+0xbb67ae85
+	}
+	return uint64(x[1])<<32 | uint64(x[0])
+}
