@@ -75,9 +75,6 @@ func (r *Runner) For(fn *ir.Op, watch []*ir.Value) (*Runner, error) {
 // Fork returns a runner that shares r's compiled code and has a fresh state.
 func (r *Runner) Fork() *Runner { return &Runner{r.program, r.top, &state{}} }
 
-// WithStateOf returns a runner of r's function that shares the state of another runner from the same New.
-func (r *Runner) WithStateOf(other *Runner) *Runner { return &Runner{r.program, r.top, other.state} }
-
 // Reset puts every variable back as it was before the first run.
 func (r *Runner) Reset() { r.state.reset() }
 
