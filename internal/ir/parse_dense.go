@@ -154,29 +154,38 @@ func (p *Parser) hexBytes() []byte {
 	return data
 }
 
-// fromBytes reads MLIR's raw form, which holds all the elements or just one. Booleans may be packed as bits.
 func (p *Parser) fromBytes(pos int, t TensorType, data []byte) *tensor.Tensor {
+	values, err := RawElements(t, data)
+	if err != nil {
+		p.failAt(pos, "elements hex data size is invalid for provided type: %v", t)
+	}
+	return values
+}
+
+// RawElements reads MLIR's raw form, which holds all the elements or just one. Booleans may be packed as bits.
+// The result may share memory with data.
+func RawElements(t TensorType, data []byte) (*tensor.Tensor, error) {
 	dtype, shape := DTypeOf(t), t.Shape()
 	if count := shape.Len(); dtype == tensor.Bool && len(data) == (count+7)/8 {
 		values := tensor.New(dtype, shape...)
 		for i := range count {
 			values.SetBits(i, uint64(data[i/8]>>(i%8)))
 		}
-		return values
+		return values, nil
 	}
 	if len(data) == dtype.Size() && shape.Len() > 1 {
 		shape = nil
+	} else if len(data) == dtype.Size() && shape.Len() == 0 {
+		data = nil
 	}
 	values, err := tensor.FromBytes(dtype, data, shape...)
-	if err != nil {
-		p.failAt(pos, "elements hex data size is invalid for provided type: %v", t)
-	}
-	if dtype.Bits() < 8 {
+	if err == nil && dtype.Bits() < 8 {
+		values = values.Clone()
 		for i := range data {
 			values.SetBits(i, values.Bits(i))
 		}
 	}
-	return values
+	return values, err
 }
 
 func (p *Parser) denseArray() Attr {

@@ -9,6 +9,9 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
+// MaxList bounds the length of an attribute that lists axes, extents or processes.
+const MaxList = 1 << 16
+
 // fault is the value with which a check panics.
 type fault struct{ error }
 
@@ -30,6 +33,11 @@ func (r *row) verify(op *ir.Op) (err error) {
 	}()
 	for _, region := range op.Regions() {
 		require(len(region.Blocks()) == 1, "requires one block in each region")
+	}
+	for _, attr := range op.Attrs {
+		if list, ok := attr.Value.(ir.DenseAttr); ok && attr.Name != "value" && op.Def.Attr(attr.Name) != nil {
+			require(list.Type().Shape().Len() <= MaxList, "has more than %d entries in %s", MaxList, attr.Name)
+		}
 	}
 	if r.elements != "" && !r.elements.admit(op.Operand(0).Elem()) {
 		return fmt.Errorf("does not take elements of type %v", op.Operand(0).Elem())
