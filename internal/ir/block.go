@@ -71,7 +71,7 @@ func (b *Block) Arg(i int) *Value { return b.args[i] }
 
 // AddArg appends an argument.
 func (b *Block) AddArg(t Type) *Value {
-	v := &Value{Type: t, block: b, index: len(b.args)}
+	v := &Value{Type: t, block: b, index: int32(len(b.args))}
 	b.args = append(b.args, v)
 	return v
 }

@@ -28,13 +28,28 @@ func NewOp(name string, loc Loc, operands []*Value, results []Type, attrs DictAt
 	return op
 }
 
+// usualRoom holds in one allocation all that most ops need.
+type usualRoom struct {
+	result   Value
+	results  [1]*Value
+	operands [2]*Value
+	slots    [2]int32
+	uses     [2]Use
+}
+
 // allocate makes the results, and room for operands that are yet to be linked.
 func (op *Op) allocate(operands int, results []Type) {
+	if operands <= 2 && len(results) == 1 {
+		room := new(usualRoom)
+		room.result, room.results[0] = Value{Type: results[0], op: op, uses: room.uses[:0]}, &room.result
+		op.operands, op.slots, op.results = room.operands[:operands], room.slots[:operands], room.results[:]
+		return
+	}
 	op.operands, op.slots = make([]*Value, operands), make([]int32, operands)
 	values := make([]Value, len(results))
 	op.results = make([]*Value, len(results))
 	for i, t := range results {
-		values[i] = Value{Type: t, op: op, index: i}
+		values[i] = Value{Type: t, op: op, index: int32(i)}
 		op.results[i] = &values[i]
 	}
 }
@@ -110,7 +125,7 @@ func (op *Op) RemoveResult(i int) {
 
 func renumber(values []*Value, from int) []*Value {
 	for i := from; i < len(values); i++ {
-		values[i].index = i
+		values[i].index = int32(i)
 	}
 	return values
 }

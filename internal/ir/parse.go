@@ -3,6 +3,7 @@ package ir
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -12,15 +13,17 @@ type Parser struct {
 	scanner
 	scope
 
-	typeAliases map[string]Type
-	attrAliases map[string]Attr
-	aliasSizes  map[string]aliasSize
-	expanded    aliasSize       // of the alias being defined
-	tensorTypes map[string]Type // by spelling
-	undeclared  map[string]*OpDef
-	locAliases  map[string]Loc
-	laterLocs   []laterLoc
-	states      []*OpState // spare, to save allocating one for each op
+	typeAliases  map[string]Type
+	attrAliases  map[string]Attr
+	aliasSizes   map[string]aliasSize
+	expanded     aliasSize       // of the alias being defined
+	tensorTypes  map[string]Type // by spelling
+	lastSpelling string
+	lastType     Type
+	undeclared   map[string]*OpDef
+	locAliases   map[string]Loc
+	laterLocs    []laterLoc
+	states       []*OpState // spare, to save allocating one for each op
 }
 
 // OpState is an op that is being parsed. Attributes and regions go straight into Op.
@@ -29,6 +32,8 @@ type OpState struct {
 	Operands     []Ref
 	OperandTypes []Type
 	Results      []Type
+
+	types []Type // room that FunctionalType reuses
 }
 
 // Parse reads a module, wrapping the ops in one if the text has none around them. It does not verify.
@@ -168,7 +173,7 @@ func (p *Parser) newState() *OpState {
 	}
 	s := p.states[len(p.states)-1]
 	p.states = p.states[:len(p.states)-1]
-	*s = OpState{Op: new(Op), Operands: s.Operands[:0]}
+	*s = OpState{Op: new(Op), Operands: s.Operands[:0], types: s.types[:0]}
 	return s
 }
 
@@ -237,9 +242,12 @@ func (p *Parser) FunctionalType(s *OpState) {
 	if p.next() != '(' {
 		p.expected("function type")
 	}
-	s.OperandTypes = p.ResultTypes()
+	start := len(s.types)
+	s.types = p.appendResultTypes(s.types)
+	middle := len(s.types)
 	p.Expect("->")
-	s.Results = p.ResultTypes()
+	s.types = p.appendResultTypes(s.types)
+	s.OperandTypes, s.Results = s.types[start:middle:middle], slices.Clip(s.types[middle:])
 }
 
 // AttrDict reads a dictionary, if one comes next, into the op's attributes.

@@ -149,10 +149,10 @@ func (p *Parser) numberAttr() Attr {
 	start := p.pos
 	text, fraction := p.number()
 	t := p.optionalType()
-	if t == nil {
-		if t = I64; fraction {
-			t = F64
-		}
+	if t == nil && fraction {
+		t = scalarTypes["f64"]
+	} else if t == nil {
+		t = scalarTypes["i64"]
 	}
 	scalar, _ := t.(ScalarType)
 	switch dtype := scalar.dtype; {

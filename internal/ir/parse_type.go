@@ -23,9 +23,12 @@ func (p *Parser) Type() Type {
 	var spelling string
 	if rest := p.text[p.pos:]; strings.HasPrefix(rest, "tensor<") {
 		spelling = rest[:strings.IndexByte(rest, '>')+1]
-		if t, ok := p.tensorTypes[spelling]; ok {
+		if spelling != p.lastSpelling {
+			p.lastSpelling, p.lastType = spelling, p.tensorTypes[spelling]
+		}
+		if p.lastType != nil {
 			p.take(p.pos + len(spelling))
-			return t
+			return p.lastType
 		}
 	}
 	start := p.pos
@@ -33,30 +36,32 @@ func (p *Parser) Type() Type {
 	t := p.anyType()
 	p.leave()
 	if p.end == start+len(spelling) {
-		p.tensorTypes[spelling] = t
+		p.tensorTypes[spelling], p.lastSpelling, p.lastType = t, spelling, t
 	}
 	return t
 }
 
 // Types reads one or more types, separated by commas.
-func (p *Parser) Types() []Type {
-	types := append(make([]Type, 0, 2), p.Type())
-	for p.Accept(",") {
+func (p *Parser) Types() []Type { return p.appendTypes(nil) }
+
+func (p *Parser) appendTypes(types []Type) []Type {
+	for types = append(types, p.Type()); p.Accept(","); {
 		types = append(types, p.Type())
 	}
 	return types
 }
 
 // ResultTypes reads one type, or any number in parentheses.
-func (p *Parser) ResultTypes() []Type {
+func (p *Parser) ResultTypes() []Type { return p.appendResultTypes(nil) }
+
+func (p *Parser) appendResultTypes(types []Type) []Type {
 	if !p.Accept("(") {
-		return []Type{p.Type()}
+		return append(types, p.Type())
 	}
-	if p.Accept(")") {
-		return nil
+	if !p.Accept(")") {
+		types = p.appendTypes(types)
+		p.Expect(")")
 	}
-	types := p.Types()
-	p.Expect(")")
 	return types
 }
 

@@ -22,13 +22,13 @@ type Printer struct {
 	err     error
 	out     []byte
 	indent  int
-	names   map[*Value]valueName
+	names   nameTable
 	labels  map[*Block]int
 	locs    []Loc
 	aliases map[Loc]int
 }
 
-// Print writes op, with all that is in it, and a final newline.
+// Print writes op, with all that is in it, and a final newline. Two goroutines must not print the same function at once.
 func Print(w io.Writer, op *Op, options PrintOptions) error {
 	scope := op
 	for scope.Parent() != nil && (!scope.Has(Isolated) || scope == op && len(op.operands)+len(op.results) > 0) {

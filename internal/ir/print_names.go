@@ -1,11 +1,25 @@
 package ir
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // valueName is how a value is spelled: %text if it has text, else %number. It stands for size results in a row.
 type valueName struct {
+	value        *Value
 	text         string
 	number, size int32
+}
+
+// nameTable holds the names of arguments, and of the first result of each group. A value records its own place in it.
+type nameTable []valueName
+
+func (table nameTable) find(v *Value) (valueName, bool) {
+	if int(v.spelling) < len(table) && table[v.spelling].value == v {
+		return table[v.spelling], true
+	}
+	return valueName{}, false
 }
 
 // counters hold the next number for a result, an entry block's argument, and a name that is taken.
@@ -13,7 +27,7 @@ type counters struct{ value, arg, conflict int32 }
 
 // namer spells values as upstream does: a region's own values come first, and each region inside it carries on from there.
 type namer struct {
-	names map[*Value]valueName // arguments, and the first result of each group
+	names nameTable
 	taken map[string]bool
 	added []string
 	next  counters
@@ -21,8 +35,8 @@ type namer struct {
 	unique bool
 }
 
-func nameValues(root *Op, unique bool) map[*Value]valueName {
-	n := namer{names: map[*Value]valueName{}, taken: map[string]bool{}, unique: unique}
+func nameValues(root *Op, unique bool) nameTable {
+	n := namer{taken: map[string]bool{}, unique: unique}
 	n.results(root)
 	n.regions(root)
 	return n.names
@@ -86,8 +100,11 @@ func (n *namer) results(op *Op) {
 }
 
 func (n *namer) name(v *Value, text string, size int) {
-	if text == "" {
-		n.names[v] = valueName{number: n.next.value, size: int32(size)}
+	if len(n.names) == cap(n.names) { // append would grow a large table by only a quarter
+		n.names = slices.Grow(n.names, len(n.names))
+	}
+	if v.spelling = int32(len(n.names)); text == "" {
+		n.names = append(n.names, valueName{value: v, number: n.next.value, size: int32(size)})
 		n.next.value++
 		return
 	}
@@ -95,7 +112,7 @@ func (n *namer) name(v *Value, text string, size int) {
 		text = base + "_" + strconv.Itoa(int(n.next.conflict))
 	}
 	n.taken[text], n.added = true, append(n.added, text)
-	n.names[v] = valueName{text: text, size: int32(size)}
+	n.names = append(n.names, valueName{value: v, text: text, size: int32(size)})
 }
 
 func (name valueName) appendTo(out []byte) []byte {
@@ -107,14 +124,14 @@ func (name valueName) appendTo(out []byte) []byte {
 
 // Value writes the name of a value.
 func (p *Printer) Value(v *Value) {
-	name, ok := p.names[v]
+	name, ok := p.names.find(v)
 	first := v.index
 	if !ok && v.op != nil && first > 0 {
 		// One declared group starts at 0, which saves searching back through a long list of results.
-		if name, ok = p.names[v.op.results[0]]; ok && int(name.size) > first {
+		if name, ok = p.names.find(v.op.results[0]); ok && name.size > first {
 			first = 0
 		} else {
-			for ok = false; !ok && first > 0; name, ok = p.names[v.op.results[first]] {
+			for ok = false; !ok && first > 0; name, ok = p.names.find(v.op.results[first]) {
 				first--
 			}
 		}
@@ -130,7 +147,7 @@ func (p *Printer) Value(v *Value) {
 
 func (p *Printer) resultNames(op *Op) {
 	for i := 0; i < len(op.results); {
-		name := p.names[op.results[i]]
+		name, _ := p.names.find(op.results[i])
 		if p.out = name.appendTo(appendComma(p.out, i)); name.size > 1 {
 			p.out = strconv.AppendInt(append(p.out, ':'), int64(name.size), 10)
 		}

@@ -114,8 +114,12 @@ func typedAttrFits(op *Op, attr string) bool {
 
 func (s *OpState) setAllTypes(t Type) {
 	results, _ := s.Op.Def.derive().results.limits()
-	all := slices.Repeat([]Type{t}, max(len(s.Operands), results))
-	s.OperandTypes, s.Results = all[:len(s.Operands)], all[:results]
+	start := len(s.types)
+	for range len(s.Operands) + results {
+		s.types = append(s.types, t)
+	}
+	middle := start + len(s.Operands)
+	s.OperandTypes, s.Results = s.types[start:middle:middle], slices.Clip(s.types[middle:])
 }
 
 // onlyType returns the type that all operands and results share, or nil.

@@ -6,10 +6,11 @@ import "github.com/quern-ml/quern/tensor"
 type Value struct {
 	Type Type
 
-	op    *Op
-	block *Block
-	index int
-	uses  []Use
+	op       *Op
+	block    *Block
+	index    int32
+	spelling int32 // its place in the table of the last printer that named it
+	uses     []Use
 }
 
 // Use is one operand of one op.
@@ -38,7 +39,7 @@ func (v *Value) Block() *Block {
 }
 
 // Index returns v's place among its op's results or its block's arguments.
-func (v *Value) Index() int { return v.index }
+func (v *Value) Index() int { return int(v.index) }
 
 // Uses returns v's uses, in no set order. The slice is good until a use is added or removed.
 func (v *Value) Uses() []Use { return v.uses }

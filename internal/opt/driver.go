@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 
 	"github.com/quern-ml/quern/internal/atomicfile"
@@ -108,6 +109,10 @@ func (d *Driver) Usage() string {
 
 // Parse returns the verified module of a source, whose warnings will be shown or checked with its errors.
 func (d *Driver) Parse(source Source) (*ir.Op, error) {
+	// Nearly all that parsing allocates stays in use, so collecting meanwhile only costs time.
+	if len(source.Text) > 1<<20 {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	}
 	module, err := source.Parse()
 	if err == nil {
 		module.OnWarning(func(warning *ir.Error) { d.warnings = append(d.warnings, diagnosticsOf("warning", warning)...) })
