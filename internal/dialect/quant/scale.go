@@ -135,7 +135,7 @@ func Bias(storage tensor.DType, axis int, input, weights ir.QuantType) ir.QuantT
 	for i := range scales {
 		scales[i] = x[i%len(x)] * w[i%len(w)]
 	}
-	if input.Axis == ir.PerTensor && weights.Axis == ir.PerTensor {
+	if len(scales) == 1 {
 		axis = ir.PerTensor
 	}
 	return Full(storage).Type(axis, scales, nil)

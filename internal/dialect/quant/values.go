@@ -79,8 +79,8 @@ func Quantize(values *tensor.Tensor, t ir.QuantType) *tensor.Tensor {
 	bytes, oneByte := stored.Bytes(), t.Storage.Size() == 1
 	for r := range runs(values.Shape(), t.Axis) {
 		for i, c := r.start, r.channel; i < r.end; i, c = i+1, c+r.step {
-			x := float64(floats[i]) / scales[c]
-			if x = math.Trunc(x+math.Copysign(0.5, x)) + float64(zeros[c]); x > greatest {
+			x := float64(floats[i])/scales[c] + float64(zeros[c])
+			if x = math.Trunc(x + math.Copysign(0.5, x)); x > greatest {
 				x = greatest
 			} else if !(x >= least) {
 				x = least

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -113,27 +114,28 @@ func retype(quantize *ir.Op, t ir.Type) {
 	quantize.SetAttr("qtype", ir.TypeAttr{Type: result.Type})
 }
 
-// opsOf lists everything nested in fn, so that a loop may add and erase ops.
-func opsOf(fn *ir.Op) []*ir.Op {
+// OpsOf lists everything nested in fn, so that a loop may add and erase ops.
+func OpsOf(fn *ir.Op) []*ir.Op {
 	var ops []*ir.Op
 	fn.Walk(func(op *ir.Op) { ops = append(ops, op) })
 	return ops[:len(ops)-1]
 }
 
-// gatherConstants gives float constants one spelling, and moves each constant that is not yet at its block's start there.
+// gatherConstants gives float constants one spelling, and moves them to the top of the function.
 func gatherConstants(fn *ir.Op) {
-	movable := func(op *ir.Op) bool { return op.Is(ConstOp, pseudoConst, "tfl.no_value") }
-	leading := map[*ir.Op]bool{}
-	for _, op := range opsOf(fn) {
-		if !movable(op) {
-			continue
-		}
-		if leading[op] = op.Prev() == nil || leading[op.Prev()]; !leading[op] {
-			op.MoveBefore(op.Block().First())
-			leading[op] = true
-		}
+	fn.Walk(func(op *ir.Op) {
 		if op.Is(pseudoConst) {
 			op.Def = ir.Lookup(ConstOp)
+		}
+	})
+	rewrite.GatherConstants(fn)
+}
+
+// Sweep erases the ops that nothing needs. Unlike the pattern driver, it leaves equal constants apart.
+func Sweep(fn *ir.Op) {
+	for _, op := range slices.Backward(OpsOf(fn)) {
+		if rewrite.Dead(op) {
+			op.Erase()
 		}
 	}
 }

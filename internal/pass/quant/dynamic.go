@@ -29,18 +29,18 @@ const DefaultMinElements = 1024
 
 // PrepareDynamic records smaller types for weights, and leaves activations in float.
 func PrepareDynamic(fn *ir.Op, o DynamicOptions) error {
-	gatherConstants(fn)
-	for _, op := range opsOf(fn) {
+	for _, op := range OpsOf(fn) {
 		if op.Is(quant.Stats) {
 			op.Replace(op.Operand(0))
 		}
 	}
+	gatherConstants(fn)
 	shrink := o.roundWeights
 	if o.Float16 {
 		shrink = halveConstants
 	}
 	shrunk := map[shrunkKey]*ir.Value{}
-	for _, op := range opsOf(fn) {
+	for _, op := range OpsOf(fn) {
 		if op.Str(KeepFloat) == "" && !op.Has(ir.Terminator) {
 			shrink(op, shrunk)
 		}
@@ -52,6 +52,16 @@ func PrepareDynamic(fn *ir.Op, o DynamicOptions) error {
 type shrunkKey struct {
 	constant *ir.Value
 	axis     int
+}
+
+// ahead returns a builder whose values serve op and every later user of a constant.
+func ahead(op *ir.Op, constant *ir.Value) *ir.Builder {
+	for op.Block() != constant.Block() {
+		op = op.Parent()
+	}
+	b := ir.Before(op)
+	b.Loc = constant.Op().Loc
+	return b
 }
 
 func (o DynamicOptions) roundWeights(op *ir.Op, shrunk map[shrunkKey]*ir.Value) {
@@ -74,7 +84,7 @@ func (o DynamicOptions) roundWeights(op *ir.Op, shrunk map[shrunkKey]*ir.Value) 
 		}
 		if shrunk[key] == nil {
 			t := quant.Narrow(tensor.Int8).FitSymmetric(key.axis, quant.Ranges(key.constant.Const(), key.axis)...)
-			shrunk[key] = Rounded(Behind(key.constant), key.constant, t, "")
+			shrunk[key] = Rounded(ahead(op, key.constant), key.constant, t, "")
 		}
 		op.SetOperand(i, shrunk[key])
 		if op.Def.Attr("asymmetric_quantize_inputs") != nil {
@@ -94,7 +104,7 @@ func halveConstants(op *ir.Op, shrunk map[shrunkKey]*ir.Value) {
 		key := shrunkKey{constant: v}
 		if shrunk[key] == nil {
 			if shrunk[key] = v; fitsFloat16(v.Const()) {
-				b := Behind(v)
+				b := ahead(op, v)
 				shrunk[key] = Dequantized(b, Const(b, eval.Convert(v.Const(), tensor.Float16)))
 			}
 		}

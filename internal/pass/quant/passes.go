@@ -56,7 +56,8 @@ func setupPrepare(flags *flag.FlagSet) rewrite.Run {
 		if !*noInputs && slices.Contains(*ranged, fn.Symbol()) {
 			rangeInputs(fn, o.Activations)
 		}
-		return Prepare(fn, o)
+		Prepare(fn, o)
+		return nil
 	})
 }
 

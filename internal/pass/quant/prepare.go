@@ -27,15 +27,15 @@ type PrepareOptions struct {
 
 // Prepare records a type, as a pair of quantize and dequantize ops, for every value whose type follows from
 // statistics, from constants and from the ops' rules.
-func Prepare(fn *ir.Op, o PrepareOptions) error {
+func Prepare(fn *ir.Op, o PrepareOptions) {
 	gatherConstants(fn)
 	if o.PostTraining {
 		dropOverruledStats(fn)
-		for _, op := range opsOf(fn) {
+		for _, op := range OpsOf(fn) {
 			shareStateRange(op)
 		}
 	}
-	for _, op := range opsOf(fn) {
+	for _, op := range OpsOf(fn) {
 		switch {
 		case op.Is(QuantizeOp):
 			o.tidyQuantize(op)
@@ -54,7 +54,7 @@ func Prepare(fn *ir.Op, o PrepareOptions) error {
 	}
 	p.typeBiases(o.WideBias)
 	p.record(fn)
-	return rewrite.Apply(fn)
+	Sweep(fn)
 }
 
 // tidyQuantize makes an op that came with the model signed if all else is, and returns its rounded value in place of the raw one.
@@ -77,7 +77,7 @@ func (o PrepareOptions) tidyQuantize(op *ir.Op) {
 // dropOverruledStats removes the statistics of values whose type comes from a kernel or from a neighbour.
 func dropOverruledStats(fn *ir.Op) {
 	ranged := map[*ir.Value]bool{}
-	for _, op := range opsOf(fn) {
+	for _, op := range OpsOf(fn) {
 		rule, operands := RuleOf(op), Reals(op.Operands())
 		switch {
 		case op.Is(quant.Stats) && ranged[op.Operand(0)] && !op.Operand(0).Op().Is(quant.Stats, DequantizeOp):
@@ -133,7 +133,7 @@ func (o PrepareOptions) typeFixedOutputs(p *propagation) {
 		if !rule.IsFixed() || !IsReal(op.Result(0)) {
 			continue
 		}
-		if _, known := p.value(op.Result(0)); known || o.PostTraining && op.Str(KeepFloat) != "" {
+		if _, known := p.value(op.Result(0)); known {
 			continue
 		}
 		p.values[op.Result(0)] = rule.FixedType(o.Activations)

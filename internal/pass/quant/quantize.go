@@ -44,7 +44,7 @@ func Quantize(fn *ir.Op, o QuantizeOptions) error {
 }
 
 func (o QuantizeOptions) blocked(op *ir.Op) bool {
-	return op.Str(KeepFloat) != "" || slices.Contains(o.BlockedOps, op.Name()) || slices.Contains(o.BlockedLayers, op.Loc.Name)
+	return slices.Contains(o.BlockedOps, op.Name()) || slices.Contains(o.BlockedLayers, op.Loc.Name)
 }
 
 // quantize(op(dequantize(x), …)) → op(x, …)
@@ -81,7 +81,7 @@ func (o QuantizeOptions) fuse(_ *ir.Builder, op *ir.Op) bool {
 func (o QuantizeOptions) fuseWeights(_ *ir.Builder, op *ir.Op) bool {
 	indices := RuleOf(op).Hybrid
 	switch {
-	case o.WeightOnly || o.blocked(op) || op.Is("tfl.gather"):
+	case o.WeightOnly && !op.Is("tfl.transpose_conv") || o.blocked(op) || op.Is("tfl.gather"):
 		return false
 	case o.Dynamic && o.CustomHybrid[op.Str("custom_code")]:
 		indices = nil

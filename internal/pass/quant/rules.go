@@ -82,6 +82,9 @@ func byName(groups map[string]Rule) map[string]Rule {
 
 // RuleOf returns an op's rule. A custom op has a kernel for integers if its attributes say so.
 func RuleOf(op *ir.Op) Rule {
+	if op.Str(KeepFloat) != "" {
+		return Rule{}
+	}
 	if op.Str("_tfl_quant_trait") == "fully_quantizable" || op.Bool("_output_quantized") {
 		return both
 	}
