@@ -83,3 +83,8 @@ func Callee(op *ir.Op) string {
 	}
 	return ""
 }
+
+// MustExecute reports whether op has to run even if nothing waits for it.
+func MustExecute(op *ir.Op) bool {
+	return op.Is("tf.TPUCompileSucceededAssert", "tf._TPUCompileMlir", "tf.TPUCompilationResult", "tf._InternalTestMustExecuteTrait_")
+}
