@@ -2,6 +2,7 @@
 package pass
 
 import (
+	"github.com/quern-ml/quern/internal/pass/executor"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/pass/generic"
 	"github.com/quern-ml/quern/internal/pass/quant"
@@ -37,6 +38,7 @@ func canonical() [][]rewrite.Pattern {
 func Families() []Family {
 	return []Family{
 		{"Any dialect", generic.Passes(canonical()...)},
+		{"TensorFlow graphs and variables", executor.Passes},
 		{"Shapes and constants", fold.Passes},
 		{"TensorFlow ops", tf.Passes},
 		{"Quantization", quant.Passes},

@@ -86,7 +86,7 @@ func refuseRecursion(funcs []*ir.Op, symbols *ir.SymbolTable) (err error) {
 	visit = func(fn *ir.Op) {
 		if done, started := finished[fn]; started || fn == nil {
 			if started && !done && err == nil {
-				err = fn.Errorf("@%s is recursive, so it cannot have a copy for each call", fn.Symbol())
+				err = fn.Parent().Errorf("has a cycle of calls through @%s, and a recursive call graph cannot be transformed", fn.Symbol())
 			}
 			return
 		}

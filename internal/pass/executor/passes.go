@@ -41,7 +41,7 @@ var Passes = []rewrite.Pass{
 		Setup: rewrite.Plain(unfreezeGlobals),
 	},
 	{
-		Name: "tf-localize-var-handles", Summary: "Name variables and tables in the functions that use them instead of passing handles",
+		Name: "tf-sink-handles", Summary: "Name variables and tables in the functions that use them instead of passing handles",
 		Setup: rewrite.Plain(func(module *ir.Op) error { return localize(module, isNamedHandle) }),
 	},
 	{Name: "tf-freeze-variables", Summary: "Turn the variables that only the initializer writes into constants", Setup: rewrite.Plain(freezeVariables)},
