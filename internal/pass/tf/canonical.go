@@ -3,6 +3,7 @@ package tf
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -13,48 +14,48 @@ import (
 var Canonical = slices.Concat(patterns(newerOps), patterns(simplerArithmetic), patterns(simplerMovement), patterns(knownBranches))
 
 // become replaces op by another with the same results.
-func become(b fold.TF, op *ir.Op, name string, attrs ir.Attrs, operands ...*ir.Value) bool {
+func become(b tf.Builder, op *ir.Op, name string, attrs ir.Attrs, operands ...*ir.Value) bool {
 	return rewrite.Replace(op, b.Op("tf."+name, ir.TypesOf(op.Results()), attrs, operands...).Results()...)
 }
 
 // renamed is like become, and keeps the attributes.
-func renamed(b fold.TF, op *ir.Op, name string, operands ...*ir.Value) bool {
+func renamed(b tf.Builder, op *ir.Op, name string, operands ...*ir.Value) bool {
 	return rewrite.Replace(op, b.Insert(ir.NewOp("tf."+name, op.Loc, operands, ir.TypesOf(op.Results()), op.Attrs)).Results()...)
 }
 
-var newerOps = map[string]func(b fold.TF, op *ir.Op) bool{
-	"Add": func(b fold.TF, op *ir.Op) bool {
+var newerOps = map[string]func(b tf.Builder, op *ir.Op) bool{
+	"Add": func(b tf.Builder, op *ir.Op) bool {
 		return op.Result(0).DType() != tensor.String && renamed(b, op, "AddV2", op.Operands()...)
 	},
-	"BiasAddV1": func(b fold.TF, op *ir.Op) bool {
+	"BiasAddV1": func(b tf.Builder, op *ir.Op) bool {
 		return become(b, op, "BiasAdd", ir.Attrs{"data_format": ir.StringAttr("NHWC")}, op.Operands()...)
 	},
-	"Concat": func(b fold.TF, op *ir.Op) bool {
+	"Concat": func(b tf.Builder, op *ir.Op) bool {
 		return renamed(b, op, "ConcatV2", append(op.Operands()[1:], op.Operand(0))...)
 	},
-	"BatchMatMul": func(b fold.TF, op *ir.Op) bool {
+	"BatchMatMul": func(b tf.Builder, op *ir.Op) bool {
 		return op.Operand(0).Tensor().Static() && op.Operand(1).Tensor().Static() && renamed(b, op, "BatchMatMulV2", op.Operands()...)
 	},
-	"BatchMatMulV2": func(b fold.TF, op *ir.Op) bool {
+	"BatchMatMulV2": func(b tf.Builder, op *ir.Op) bool {
 		x, y := op.Operand(0), op.Operand(1)
 		return x.Rank() == 2 && y.Rank() == 2 && !x.DType().IsComplex() &&
 			become(b, op, "MatMul", ir.Attrs{"transpose_a": op.Attr("adj_x"), "transpose_b": op.Attr("adj_y")}, x, y)
 	},
-	"BatchToSpace SpaceToBatch": func(b fold.TF, op *ir.Op) bool {
+	"BatchToSpace SpaceToBatch": func(b tf.Builder, op *ir.Op) bool {
 		block := b.Const(tensor.FromInts(tensor.Int64, op.Int("block_size"), op.Int("block_size")))
 		return become(b, op, op.Name()[len("tf."):]+"ND", nil, op.Operand(0), block, op.Operand(1))
 	},
-	"MatrixSetDiag": func(b fold.TF, op *ir.Op) bool {
+	"MatrixSetDiag": func(b tf.Builder, op *ir.Op) bool {
 		return become(b, op, "MatrixSetDiagV3", ir.Attrs{"align": ir.StringAttr("RIGHT_LEFT")}, append(op.Operands(), b.Int(0))...)
 	},
-	"MatrixSetDiagV2": func(b fold.TF, op *ir.Op) bool {
+	"MatrixSetDiagV2": func(b tf.Builder, op *ir.Op) bool {
 		return become(b, op, "MatrixSetDiagV3", ir.Attrs{"align": ir.StringAttr("LEFT_LEFT")}, op.Operands()...)
 	},
-	"NonMaxSuppressionV3": func(b fold.TF, op *ir.Op) bool {
+	"NonMaxSuppressionV3": func(b tf.Builder, op *ir.Op) bool {
 		results, unpadded := []ir.Type{op.Result(0).Type, ir.Tensor(ir.I32)}, ir.Attrs{"pad_to_max_output_size": ir.BoolAttr(false)}
 		return rewrite.Replace(op, b.Op("tf.NonMaxSuppressionV4", results, unpadded, op.Operands()...).Result(0))
 	},
-	"FusedBatchNorm FusedBatchNormV2": func(b fold.TF, op *ir.Op) bool {
+	"FusedBatchNorm FusedBatchNormV2": func(b tf.Builder, op *ir.Op) bool {
 		results := append(ir.TypesOf(op.Results()), ir.Unranked(ir.F32))
 		return rewrite.Replace(op, b.Insert(ir.NewOp("tf.FusedBatchNormV3", op.Loc, op.Operands(), results, op.Attrs)).Results()...)
 	},
@@ -65,9 +66,9 @@ var opposites = map[string]string{
 	"tf.Greater": "LessEqual", "tf.LessEqual": "Greater",
 }
 
-var simplerArithmetic = map[string]func(b fold.TF, op *ir.Op) bool{
+var simplerArithmetic = map[string]func(b tf.Builder, op *ir.Op) bool{
 	// x + −y → x − y
-	"AddV2": func(b fold.TF, op *ir.Op) bool {
+	"AddV2": func(b tf.Builder, op *ir.Op) bool {
 		for side := range 2 {
 			if neg := op.Operand(side).From("tf.Neg"); neg != nil {
 				return become(b, op, "Sub", nil, op.Operand(1-side), neg.Operand(0))
@@ -76,29 +77,29 @@ var simplerArithmetic = map[string]func(b fold.TF, op *ir.Op) bool{
 		return false
 	},
 	// x − −y → x + y
-	"Sub": func(b fold.TF, op *ir.Op) bool {
+	"Sub": func(b tf.Builder, op *ir.Op) bool {
 		neg := op.Operand(1).From("tf.Neg")
 		return neg != nil && become(b, op, "AddV2", nil, op.Operand(0), neg.Operand(0))
 	},
 	// x ÷ √y → x × rsqrt(y)
-	"Div RealDiv": func(b fold.TF, op *ir.Op) bool {
+	"Div RealDiv": func(b tf.Builder, op *ir.Op) bool {
 		root := op.Operand(1).From("tf.Sqrt")
 		return root != nil && become(b, op, "Mul", nil, op.Operand(0), b.Value("tf.Rsqrt", root.Result(0).Type, nil, root.Operand(0)))
 	},
 	// (x − y)² → squared difference
-	"Square": func(b fold.TF, op *ir.Op) bool {
+	"Square": func(b tf.Builder, op *ir.Op) bool {
 		sub := op.Operand(0).From("tf.Sub")
 		return sub != nil && !op.Result(0).DType().IsComplex() && become(b, op, "SquaredDifference", nil, sub.Operands()...)
 	},
 	// log(softmax(x)) → log_softmax(x)
-	"Log": func(b fold.TF, op *ir.Op) bool {
+	"Log": func(b tf.Builder, op *ir.Op) bool {
 		softmax := op.Operand(0).From("tf.Softmax")
 		return softmax != nil && become(b, op, "LogSoftmax", nil, softmax.Operand(0))
 	},
 	// f(f(x)) → x
 	"Neg Conj Invert": undoesItself,
 	// not(x < y) → x ≥ y, except for floats, where neither holds of a NaN
-	"LogicalNot": func(b fold.TF, op *ir.Op) bool {
+	"LogicalNot": func(b tf.Builder, op *ir.Op) bool {
 		inner := op.Operand(0).Op()
 		if inner == nil || opposites[inner.Name()] == "" || inner.Operand(0).DType().IsFloat() && !inner.Is("tf.Equal", "tf.NotEqual") {
 			return undoesItself(b, op)
@@ -106,20 +107,20 @@ var simplerArithmetic = map[string]func(b fold.TF, op *ir.Op) bool{
 		return become(b, op, opposites[inner.Name()], ir.Attrs{"incompatible_shape_error": inner.Attr("incompatible_shape_error")}, inner.Operands()...)
 	},
 	// f(f(x)) → f(x)
-	"Abs Ceil Floor Relu Relu6 Rint Round Sign OnesLike ZerosLike": func(_ fold.TF, op *ir.Op) bool {
+	"Abs Ceil Floor Relu Relu6 Rint Round Sign OnesLike ZerosLike": func(_ tf.Builder, op *ir.Op) bool {
 		return op.Operand(0).From(op.Name()) != nil && forward(op, op.Operand(0))
 	},
 	// max(x, 0) → relu(x)
-	"Maximum": func(b fold.TF, op *ir.Op) bool {
+	"Maximum": func(b tf.Builder, op *ir.Op) bool {
 		x, bound := op.Operand(0), op.Operand(1)
 		return x.DType().IsFloat() && bound.Rank() == 0 && fold.IsSplat(bound, 0) && become(b, op, "Relu", nil, x)
 	},
 	// relu(min(x, 6)) → relu6(x)
-	"Relu": func(b fold.TF, op *ir.Op) bool {
+	"Relu": func(b tf.Builder, op *ir.Op) bool {
 		least := op.Operand(0).From("tf.Minimum")
 		return least != nil && least.Operand(1).Rank() == 0 && fold.IsSplat(least.Operand(1), 6) && become(b, op, "Relu6", nil, least.Operand(0))
 	},
-	"ToBool": func(_ fold.TF, op *ir.Op) bool { return op.Operand(0).Rank() == 0 && forward(op, op.Operand(0)) },
+	"ToBool": func(_ tf.Builder, op *ir.Op) bool { return op.Operand(0).Rank() == 0 && forward(op, op.Operand(0)) },
 }
 
 // forward replaces op by a value of the same type.
@@ -127,19 +128,19 @@ func forward(op *ir.Op, v *ir.Value) bool {
 	return v.Type == op.Result(0).Type && rewrite.Replace(op, v)
 }
 
-func undoesItself(_ fold.TF, op *ir.Op) bool {
+func undoesItself(_ tf.Builder, op *ir.Op) bool {
 	inner := op.Operand(0).From(op.Name())
 	return inner != nil && forward(op, inner.Operand(0))
 }
 
-var simplerMovement = map[string]func(b fold.TF, op *ir.Op) bool{
+var simplerMovement = map[string]func(b tf.Builder, op *ir.Op) bool{
 	// reshape(reshape(x)) → reshape(x)
-	"Reshape": func(b fold.TF, op *ir.Op) bool {
+	"Reshape": func(b tf.Builder, op *ir.Op) bool {
 		inner := op.Operand(0).From("tf.Reshape")
 		return inner != nil && renamed(b, op, "Reshape", inner.Operand(0), op.Operand(1))
 	},
 	// transpose(transpose(x, p), p⁻¹) → x
-	"Transpose": func(_ fold.TF, op *ir.Op) bool {
+	"Transpose": func(_ tf.Builder, op *ir.Op) bool {
 		inner := op.Operand(0).From("tf.Transpose")
 		if inner == nil || inner.Operand(1).Const() == nil || op.Operand(1).Const() == nil {
 			return false
@@ -152,13 +153,13 @@ var simplerMovement = map[string]func(b fold.TF, op *ir.Op) bool{
 		}
 		return forward(op, inner.Operand(0))
 	},
-	"Bitcast": func(b fold.TF, op *ir.Op) bool { return forward(op, op.Operand(0)) || undoesItself(b, op) },
-	"AddN":    func(_ fold.TF, op *ir.Op) bool { return len(op.Operands()) == 1 && forward(op, op.Operand(0)) },
+	"Bitcast": func(b tf.Builder, op *ir.Op) bool { return forward(op, op.Operand(0)) || undoesItself(b, op) },
+	"AddN":    func(_ tf.Builder, op *ir.Op) bool { return len(op.Operands()) == 1 && forward(op, op.Operand(0)) },
 }
 
-var knownBranches = map[string]func(b fold.TF, op *ir.Op) bool{
+var knownBranches = map[string]func(b tf.Builder, op *ir.Op) bool{
 	// if(constant) → call of the branch that it takes
-	"If Case": func(b fold.TF, op *ir.Op) bool {
+	"If Case": func(b tf.Builder, op *ir.Op) bool {
 		branches, ok := op.Attr("branches").(ir.ArrayAttr)
 		if !ok {
 			branches = ir.ArrayAttr{op.Attr("then_branch"), op.Attr("else_branch")}
@@ -170,7 +171,7 @@ var knownBranches = map[string]func(b fold.TF, op *ir.Op) bool{
 		return taken >= 0 && become(b, op, call, ir.Attrs{"f": branches[taken]}, op.Operands()[1:]...)
 	},
 	// if(constant) → the ops of the region that it takes
-	"IfRegion CaseRegion": func(b fold.TF, op *ir.Op) bool {
+	"IfRegion CaseRegion": func(b tf.Builder, op *ir.Op) bool {
 		taken := takenBranch(op, len(op.Regions()))
 		if taken < 0 {
 			return false

@@ -4,50 +4,51 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
 // patterns makes patterns of a table whose keys list op names without the "tf.".
-func patterns(table map[string]func(b fold.TF, op *ir.Op) bool) []rewrite.Pattern {
+func patterns(table map[string]func(b tf.Builder, op *ir.Op) bool) []rewrite.Pattern {
 	var list []rewrite.Pattern
 	for names, apply := range table {
 		for name := range strings.FieldsSeq(names) {
 			list = append(list, rewrite.Pattern{Root: "tf." + name, Rewrite: func(b *ir.Builder, op *ir.Op) bool {
-				return apply(fold.TF{Builder: b}, op)
+				return apply(fold.TF(b), op)
 			}})
 		}
 	}
 	return list
 }
 
-var compoundPatterns = patterns(map[string]func(b fold.TF, op *ir.Op) bool{
+var compoundPatterns = patterns(map[string]func(b tf.Builder, op *ir.Op) bool{
 	"Identity IdentityN Snapshot StopGradient PreventGradient CheckNumerics EnsureShape PlaceholderWithDefault Print " +
-		"Assert NoOp PrintV2 DisableCopyOnRead": func(_ fold.TF, op *ir.Op) bool { return rewrite.Replace(op, op.Operands()...) },
-	"AddN": func(b fold.TF, op *ir.Op) bool {
+		"Assert NoOp PrintV2 DisableCopyOnRead": func(_ tf.Builder, op *ir.Op) bool { return rewrite.Replace(op, op.Operands()...) },
+	"AddN": func(b tf.Builder, op *ir.Op) bool {
 		sum := op.Operand(0)
 		for _, term := range op.Operands()[1:] {
 			sum = b.Do("AddV2", sum, term)
 		}
 		return rewrite.Replace(op, sum)
 	},
-	"ClipByValue": func(b fold.TF, op *ir.Op) bool {
+	"ClipByValue": func(b tf.Builder, op *ir.Op) bool {
 		return rewrite.Replace(op, b.Do("Maximum", b.Do("Minimum", op.Operand(0), op.Operand(2)), op.Operand(1)))
 	},
-	"Size": func(b fold.TF, op *ir.Op) bool {
+	"Size": func(b tf.Builder, op *ir.Op) bool {
 		return rewrite.Replace(op, b.Do("Prod", b.As("Shape", op.Result(0).Elem(), nil, op.Operand(0)), b.Int(0)))
 	},
-	"OnesLike": func(b fold.TF, op *ir.Op) bool {
+	"OnesLike": func(b tf.Builder, op *ir.Op) bool {
 		x := op.Operand(0)
 		return rewrite.Replace(op, b.As("Fill", x.Elem(), nil, b.Shape(x), b.Like(x, 1)))
 	},
-	"ResourceGather": func(b fold.TF, op *ir.Op) bool {
+	"ResourceGather": func(b tf.Builder, op *ir.Op) bool {
 		table := b.As("ReadVariableOp", op.Result(0).Elem(), nil, op.Operand(0))
 		batch := ir.Attrs{"batch_dims": op.Attr("batch_dims")}
 		return rewrite.Replace(op, b.With("GatherV2", batch, table, op.Operand(1), b.Int(op.Int("batch_dims"))))
 	},
-	"ResourceGatherNd": func(b fold.TF, op *ir.Op) bool {
+	"ResourceGatherNd": func(b tf.Builder, op *ir.Op) bool {
 		return rewrite.Replace(op, b.Do("GatherNd", b.As("ReadVariableOp", op.Result(0).Elem(), nil, op.Operand(0)), op.Operand(1)))
 	},
 	"AssignAddVariableOp": update("AddV2"), "AssignSubVariableOp": update("Sub"),
@@ -59,8 +60,8 @@ var compoundPatterns = patterns(map[string]func(b fold.TF, op *ir.Op) bool{
 })
 
 // update(variable, operands…) → assign(variable, with(read(variable), operands…))
-func update(with string) func(b fold.TF, op *ir.Op) bool {
-	return func(b fold.TF, op *ir.Op) bool {
+func update(with string) func(b tf.Builder, op *ir.Op) bool {
+	return func(b tf.Builder, op *ir.Op) bool {
 		in := op.Operands()
 		old := b.As("ReadVariableOp", in[len(in)-1].Elem(), nil, in[0])
 		fresh := b.Do(with, slices.Concat([]*ir.Value{old}, in[1:])...)
@@ -72,8 +73,8 @@ func update(with string) func(b fold.TF, op *ir.Op) bool {
 	}
 }
 
-func updateRows(with string) func(b fold.TF, op *ir.Op) bool {
-	return func(b fold.TF, op *ir.Op) bool {
+func updateRows(with string) func(b tf.Builder, op *ir.Op) bool {
+	return func(b tf.Builder, op *ir.Op) bool {
 		op.SetOperand(1, b.Do("ExpandDims", op.Operand(1), b.Int(-1)))
 		return update(with)(b, op)
 	}

@@ -32,7 +32,7 @@ func expandEinsum(builder *ir.Builder, op *ir.Op) bool {
 	if err != nil || len(ranks) > 2 || slices.ContainsFunc(e.Inputs, repeats) {
 		return false
 	}
-	b, x := einsumBuilder{fold.TF{Builder: builder}}, labelled{op.Operand(0), e.Inputs[0]}
+	b, x := einsumBuilder{fold.TF(builder)}, labelled{op.Operand(0), e.Inputs[0]}
 	if len(ranks) == 1 {
 		x = b.sum(x, e.Output)
 	} else if x = b.product(e, x, labelled{op.Operand(1), e.Inputs[1]}); x.Value == nil {
@@ -45,7 +45,7 @@ func expandEinsum(builder *ir.Builder, op *ir.Op) bool {
 	return rewrite.Replace(op, result)
 }
 
-type einsumBuilder struct{ fold.TF }
+type einsumBuilder struct{ tf.Builder }
 
 func (b einsumBuilder) list(dtype tensor.DType, values []int) *ir.Value {
 	t := tensor.FromInts(dtype, values...)

@@ -43,7 +43,7 @@ func lowerLists(module *ir.Op) error {
 		}
 	}
 	for i, op := range ops {
-		b := listBuilder{fold.TF{Builder: ir.Before(op)}, members[i].item()}
+		b := listBuilder{fold.TF(ir.Before(op)), members[i].item()}
 		op.Replace(listLowerings[op.Name()](b, op, op.Operands())...)
 	}
 	return fold.InferShapes(module, fold.Rules...)
@@ -76,7 +76,7 @@ func checkLists(ops []*ir.Op, members []*family) error {
 
 // listBuilder builds the ops on one list.
 type listBuilder struct {
-	fold.TF
+	tf.Builder
 	item ir.TensorType
 }
 

@@ -1,0 +1,138 @@
+// Package keras reads a .keras archive or a Keras .h5 file as a module of tf ops.
+//
+// It rebuilds the model from its JSON configuration, so it knows only Keras' own layers and runs no code from the file.
+// Layers compute in float32, whatever their precision policy.
+package keras
+
+import (
+	"archive/zip"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+
+	"github.com/quern-ml/quern/internal/format/hdf5"
+	"github.com/quern-ml/quern/internal/ir"
+)
+
+const (
+	configName   = "config.json"
+	metadataName = "metadata.json"
+	weightsName  = "model.weights.h5"
+	// maxInflation bounds how much larger than the archive a compressed member may be.
+	maxInflation = 200
+)
+
+// Is reports whether data is an HDF5 file, or a ZIP archive with a Keras configuration.
+func Is(data []byte) bool {
+	if !bytes.HasPrefix(data, []byte("PK\x03\x04")) {
+		return hdf5.Is(data)
+	}
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		// Keras writes this member first, so an archive that was cut short still gets its own error.
+		return bytes.Contains(data[:min(len(data), 64)], []byte(metadataName))
+	}
+	return find(archive, configName) != nil
+}
+
+// Read returns a module whose function @main is the model. infer gives a tf op's result types.
+// The weights share data where they are stored uncompressed and aligned.
+func Read(data []byte, infer func(*ir.Op) []ir.Type) (module *ir.Op, err error) {
+	err = try(func() {
+		read := readArchive
+		if hdf5.Is(data) {
+			read = readLegacy
+		}
+		model, version := read(data)
+		must(errors.Join(model.blockers()...))
+		module = build(model, !strings.HasPrefix(version, "3"), infer)
+	})
+	return module, err
+}
+
+func readArchive(data []byte) (model *layer, version string) {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		failf("the .keras archive is cut short or damaged: %w", err)
+	}
+	if find(archive, "model.weights.json") != nil {
+		failf("the weights are sharded; save the model without max_shard_size")
+	}
+	model = newLayer(parseJSON(member(archive, data, configName)), 0)
+	root := get(hdf5.Open(member(archive, data, weightsName)))
+	model.attachGroups(root, map[string]*store{})
+	return model, parseJSON(member(archive, data, metadataName)).field("keras_version").text()
+}
+
+func find(archive *zip.Reader, name string) *zip.File {
+	for _, file := range archive.File {
+		if file.Name == name {
+			return file
+		}
+	}
+	return nil
+}
+
+func member(archive *zip.Reader, data []byte, name string) []byte {
+	file := find(archive, name)
+	if file == nil {
+		failf("the archive has no %s", name)
+	}
+	start, size := get(file.DataOffset()), file.UncompressedSize64
+	if file.Method == zip.Store && size <= uint64(max(int64(len(data))-start, 0)) {
+		return data[start:][:size]
+	}
+	if size > maxInflation*uint64(len(data)) {
+		failf("%s claims %d bytes, over %d times the size of the archive", name, size, maxInflation)
+	}
+	return get(io.ReadAll(get(file.Open())))
+}
+
+func readLegacy(data []byte) (model *layer, version string) {
+	root := get(hdf5.Open(data))
+	config, weights := get(root.Texts("model_config")), get(root.Find("model_weights"))
+	if len(config) != 1 || weights == nil {
+		failf("the HDF5 file holds no Keras model; if it has only weights, load them and call model.save")
+	}
+	model = newLayer(parseJSON([]byte(config[0])), 0)
+	for _, l := range model.layers {
+		l.attachNamed(namedWeights(get(weights.Find(l.name))))
+	}
+	return model, strings.Join(get(root.Texts("keras_version")), "")
+}
+
+// fault is the value with which reading panics.
+type fault struct{ err error }
+
+func failf(format string, args ...any) { panic(fault{fmt.Errorf(format, args...)}) }
+
+func must(err error) {
+	if err != nil {
+		panic(fault{err})
+	}
+}
+
+func get[T any](result T, err error) T {
+	must(err)
+	return result
+}
+
+// try also accepts a runtime error, since that is what a layer makes of too few inputs or axes.
+func try(run func()) (err error) {
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case fault:
+			err = failure.err
+		case runtime.Error, string:
+			err = fmt.Errorf("the configuration does not suit the inputs or weights: %v", failure)
+		default:
+			panic(failure)
+		}
+	}()
+	run()
+	return nil
+}
