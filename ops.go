@@ -81,7 +81,7 @@ func (e *UnsupportedError) Error() string {
 	add(e.Flex, "Flex ops", "convert the source model with quern, which needs none")
 	add(e.EdgeTPU, "Edge TPU ops", "use the model from before the Edge TPU compiler")
 	add(e.Custom, "custom ops", "supply them with quern.WithCustomOp")
-	add(e.Builtin, "builtin ops", "TFLite 2.19 does not run them either")
+	add(e.Builtin, "builtin ops", "quern has those of TFLite 2.19")
 	return "the model has ops that cannot run: " + strings.Join(parts, "; ")
 }
 

@@ -226,6 +226,7 @@ func (r *reader) graph(graph table, index int, signatures []table) {
 	}
 	ir.AtEnd(fn.Body()).Op(ir.ReturnOp, nil, nil, results...)
 	fn.SyncSignature()
+	g.checkStates(fn)
 	if !entry {
 		fn.SetAttr("sym_visibility", ir.StringAttr("private"))
 		return
@@ -244,6 +245,17 @@ func (r *reader) graph(graph table, index int, signatures []table) {
 		ports[i].Shape = g.tensors[input].ints(tensorShape)
 	}
 	tfl.SetPorts(fn, ports, g.ports(outputs, first.tables(signatureOutputs)))
+}
+
+// checkStates refuses a state tensor that is also used elsewhere. TFLite updates it in place, which values cannot show.
+func (g *graphReader) checkStates(fn *ir.Op) {
+	for op := range fn.Body().Ops() {
+		for _, i := range tfl.StateOperands(op) {
+			if v := op.Operand(i); !v.IsNone() && v.OnlyUser() == nil {
+				failf("tensor %q is the state of %s and has another use, which is not supported", g.Names[v], op.Name())
+			}
+		}
+	}
 }
 
 func (g *graphReader) ports(tensors []int, aliases []table) []tfl.Port {

@@ -25,6 +25,7 @@ type subgraph struct {
 }
 
 type tensorEntry struct {
+	source   *ir.Value // what it was made for; inlining can make other values stand for it too
 	name     string
 	named    bool // the name is that of an input or output
 	typ      ir.TensorType
@@ -55,7 +56,7 @@ func (g *subgraph) declare(values []*ir.Value) []int {
 	first := len(g.inputs)
 	for _, v := range values {
 		g.indices[v] = g.add(fmt.Sprint("arg", len(g.inputs)), v.Type)
-		g.inputs = append(g.inputs, g.indices[v])
+		g.inputs, g.tensors[g.indices[v]].source = append(g.inputs, g.indices[v]), v
 	}
 	return slices.Clip(g.inputs[first:])
 }
@@ -139,6 +140,9 @@ func (g *subgraph) tensorOf(v *ir.Value) int {
 	dense, ok := v.Dense()
 	if !ok {
 		failf("uses a value that is neither computed before it nor a dense constant")
+	}
+	if v.Op().Attr("compressed_data") != nil && dense.Stored().Len() == 1 && dense.Type().Shape().Len() > 1 {
+		failf("uses a sparse constant whose dense value is only a placeholder")
 	}
 	name, typ := cmp.Or(v.Op().Loc.Name, v.Op().Name()), dense.Type().WithElem(v.Elem())
 	if v.Op().Bool(tfl.IsVariable) {

@@ -49,7 +49,7 @@ func (g *subgraph) operator(op *ir.Op) {
 		if g.indices[v] = g.add(name, v.Type); i > 0 {
 			g.tensors[g.indices[v]].name += fmt.Sprint(":", i)
 		}
-		w.out = append(w.out, g.indices[v])
+		w.out, g.tensors[g.indices[v]].source = append(w.out, g.indices[v]), v
 	}
 	w.regions()
 	w.intermediates(name)
@@ -80,14 +80,10 @@ func (w *operatorWriter) state(v *ir.Value) int {
 		if dense.Stored().Len() > 0 && (!dense.Splat() || dense.Stored().Float(0) != float64(zero)) {
 			failf("starts from a constant state that is not zero, which a .tflite file cannot hold")
 		}
-		index := w.variable(cmp.Or(v.Op().Loc.Name, "state"), dense.Type().WithElem(v.Elem()))
-		if v.Op().Bool(tfl.IsVariable) {
-			w.indices[v] = index
-		}
-		return index
+		return w.variable(cmp.Or(v.Op().Loc.Name, "state"), dense.Type().WithElem(v.Elem()))
 	}
 	index := w.tensorOf(v)
-	if v.OnlyUser() != nil {
+	if v.OnlyUser() != nil && w.tensors[index].source == v {
 		w.tensors[index].variable = true
 		return index
 	}
@@ -163,7 +159,7 @@ func (w *operatorWriter) regions() {
 			w.subgraphs = append(w.subgraphs, w.subgraphOf(name))
 		}
 	}
-	if len(op.Regions()) == 0 {
+	if len(op.Regions()) == 0 || tfl.StateOperands(op) != nil { // an LSTM's region only guides a quantizer
 		return
 	}
 	captured, loop := capturedBy(op), op.Is("tfl.while", "stablehlo.while")

@@ -1,0 +1,230 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	_ "github.com/quern-ml/quern/internal/dialect/std"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/tfl"
+	"github.com/quern-ml/quern/tensor"
+)
+
+var shorthand = strings.NewReplacer("VEC", "tensor<?xf32>", "INT", "tensor<i32>", "BOOL", "tensor<i1>",
+	"HANDLE", "tensor<!tf_type.resource>", "PLAIN", `{fused_activation_function = "NONE"}`)
+
+// build returns a runner of @main, and a count of the times that tfl.add is traced.
+func build(t *testing.T, text string, options Options) (*Runner, *int) {
+	t.Helper()
+	module, err := ir.Parse("test.mlir", []byte(shorthand.Replace(text)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	traces := new(int)
+	options.Rules = []lower.Rules{{"tfl.add": func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+		*traces++
+		return tfl.Rules["tfl.add"](c, op, in)
+	}}, tfl.Rules}
+	r, err := New(module.Resolve("main"), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r, traces
+}
+
+func vector(values ...float32) *tensor.Tensor { return tensor.Of(values) }
+
+func expect(t *testing.T, r *Runner, inputs []*tensor.Tensor, want ...[]float64) {
+	t.Helper()
+	outputs, err := r.Run(t.Context(), inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, output := range outputs {
+		if got := output.Floats(); !slices.Equal(got, want[i]) {
+			t.Errorf("output %d is %v, want %v", i, got, want[i])
+		}
+	}
+}
+
+func list(tensors ...*tensor.Tensor) []*tensor.Tensor { return tensors }
+
+// repeated computes x + n·x, and loops for ever if n is negative.
+const repeated = `func.func @main(%x: VEC, %n: INT) -> VEC {
+  %zero = arith.constant dense<0> : INT
+  %one = arith.constant dense<1> : INT
+  %loop:2 = "tfl.while"(%zero, %x) ({
+  ^bb0(%i: INT, %sum: VEC):
+    %more = "tfl.not_equal"(%i, %n) : (INT, INT) -> BOOL
+    "tfl.yield"(%more) : (BOOL) -> ()
+  }, {
+  ^bb0(%i: INT, %sum: VEC):
+    %next = "tfl.add"(%i, %one) PLAIN : (INT, INT) -> INT
+    %added = "tfl.add"(%sum, %x) PLAIN : (VEC, VEC) -> VEC
+    "tfl.yield"(%next, %added) : (INT, VEC) -> ()
+  }) : (INT, VEC) -> (INT, VEC)
+  return %loop#1 : VEC
+}`
+
+func TestLoopBodyIsCompiledOnce(t *testing.T) {
+	r, traces := build(t, repeated, Options{})
+	expect(t, r, list(vector(1, 2), tensor.Scalar[int32](3)), []float64{4, 8})
+	before := *traces
+	expect(t, r, list(vector(1, 3), tensor.Scalar[int32](99)), []float64{100, 300})
+	expect(t, r, list(vector(1, 3), tensor.Scalar[int32](0)), []float64{1, 3})
+	if *traces != before {
+		t.Errorf("traced %d more times", *traces-before)
+	}
+}
+
+func TestCancelEndlessLoop(t *testing.T) {
+	r, _ := build(t, repeated, Options{})
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := r.Run(ctx, list(vector(1), tensor.Scalar[int32](-1))); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+	expect(t, r, list(vector(1), tensor.Scalar[int32](1)), []float64{2})
+}
+
+func TestShapesThatDependOnData(t *testing.T) {
+	r, traces := build(t, `func.func @main(%x: VEC) -> (VEC, VEC) {
+	  %negated = "tfl.neg"(%x) : (VEC) -> VEC
+	  %distinct, %index = "tfl.unique"(%x) : (VEC) -> (VEC, tensor<?xi32>)
+	  %doubled = "tfl.add"(%distinct, %distinct) PLAIN : (VEC, VEC) -> VEC
+	  return %doubled, %negated : VEC, VEC
+	}`, Options{})
+	expect(t, r, list(vector(1, 1, 2)), []float64{2, 4}, []float64{-1, -1, -2})
+	expect(t, r, list(vector(3, 3, 3)), []float64{6}, []float64{-3, -3, -3})
+	expect(t, r, list(vector(5, 4, 5)), []float64{10, 8}, []float64{-5, -4, -5})
+	if *traces != 2 {
+		t.Errorf("traced %d times for two shapes", *traces)
+	}
+	for n := range 3 * maxSegments {
+		expect(t, r, list(tensor.New(tensor.Float32, n+1)), []float64{0}, make([]float64, n+1))
+	}
+	if kept := len(*r.top.entry.segments.Load()); kept != maxSegments {
+		t.Errorf("keeps %d plans", kept)
+	}
+}
+
+// accumulator adds its input to a variable, and returns the value from before. MIDDLE is for an op that ends a segment.
+const accumulator = `func.func @main(%x: VEC) -> VEC {
+  "tfl.call_once"() {session_init_function = "init"} : () -> ()
+  %handle = "tfl.var_handle"() {shared_name = "sum"} : () -> HANDLE
+  %old = "tfl.read_variable"(%handle) : (HANDLE) -> VEC
+  %new = "tfl.add"(%old, %x) PLAIN : (VEC, VEC) -> VEC
+  "tfl.assign_variable"(%handle, %new) : (HANDLE, VEC) -> ()
+  // MIDDLE
+  return %old : VEC
+}
+func.func private @init() {
+  %handle = "tfl.var_handle"() {shared_name = "sum"} : () -> HANDLE
+  %first = arith.constant dense<[10.0]> : tensor<1xf32>
+  "tfl.assign_variable"(%handle, %first) : (HANDLE, tensor<1xf32>) -> ()
+  return
+}`
+
+func TestState(t *testing.T) {
+	const branch = `%positive = "tfl.greater"(%new, %old) : (VEC, VEC) -> tensor<?xi1>
+	"tfl.if"(%positive) ({
+	  %now = "tfl.read_variable"(%handle) : (HANDLE) -> VEC
+	  %back = "tfl.sub"(%now, %x) PLAIN : (VEC, VEC) -> VEC
+	  "tfl.assign_variable"(%handle, %back) : (HANDLE, VEC) -> ()
+	  "tfl.yield"() : () -> ()
+	}, {
+	  "tfl.yield"() : () -> ()
+	}) : (tensor<?xi1>) -> ()
+	"tfl.assign_variable"(%handle, %new) : (HANDLE, VEC) -> ()`
+	for _, middle := range []string{"", branch} {
+		r, _ := build(t, strings.Replace(accumulator, "// MIDDLE", middle, 1), Options{})
+		for i := range 5 {
+			expect(t, r, list(vector(1)), []float64{float64(10 + i)})
+		}
+		expect(t, r.Fork(), list(vector(1)), []float64{10})
+		var group sync.WaitGroup
+		for range 20 {
+			group.Go(func() {
+				if _, err := r.Run(t.Context(), list(vector(1))); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		group.Wait()
+		expect(t, r, list(vector(1)), []float64{35})
+		r.Reset()
+		expect(t, r, list(vector(1)), []float64{10})
+	}
+}
+
+func TestStateDoesNotAliasTheCaller(t *testing.T) {
+	r, _ := build(t, strings.Replace(accumulator, "(%handle, %new)", "(%handle, %x)", 1), Options{})
+	input := vector(1)
+	expect(t, r, list(input), []float64{10})
+	input.SetFloat(0, 2)
+	kept, _ := r.Run(t.Context(), list(input))
+	expect(t, r, list(vector(3)), []float64{2})
+	expect(t, r, list(vector(4)), []float64{3})
+	if kept[0].Float(0) != 1 {
+		t.Errorf("an earlier output became %v", kept[0].Floats())
+	}
+}
+
+const chain = `func.func @main(%x: VEC) -> (VEC, VEC, VEC) {
+  %axis = arith.constant dense<[0]> : tensor<1xi32>
+  %reversed = "tfl.reverse_v2"(%x, %axis) : (VEC, tensor<1xi32>) -> VEC
+  %y = "tfl.add"(%reversed, %reversed) PLAIN : (VEC, VEC) -> VEC
+  return %y, %x, %y : VEC, VEC, VEC
+}`
+
+func TestWatch(t *testing.T) {
+	r, _ := build(t, chain, Options{})
+	axis := r.top.block.First()
+	watching, err := r.For(axis.Parent(), []*ir.Value{axis.Next().Result(0), axis.Result(0)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, watching, list(vector(1, 2)), []float64{4, 2}, []float64{1, 2}, []float64{4, 2}, []float64{2, 1}, []float64{0})
+}
+
+func TestOutputAsNextInput(t *testing.T) {
+	r, _ := build(t, chain, Options{})
+	outputs := list(vector(1, 2), nil, vector(0))
+	first := outputs[0]
+	if err := r.RunInto(t.Context(), list(first), outputs); err != nil {
+		t.Fatal(err)
+	}
+	if got := slices.Concat(outputs[0].Floats(), outputs[1].Floats(), outputs[2].Floats()); outputs[0] != first || !slices.Equal(got, []float64{4, 2, 1, 2, 4, 2}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	r, _ := build(t, `func.func @main(%size: tensor<1xi32>) -> VEC {
+	  %one = arith.constant dense<1.0> : tensor<f32>
+	  %y = "tfl.fill"(%size, %one) : (tensor<1xi32>, tensor<f32>) -> VEC
+	  return %y : VEC
+	}`, Options{MaxBytes: 1 << 20})
+	expect(t, r, list(tensor.Of([]int32{2})), []float64{1, 1})
+	if _, err := r.Run(t.Context(), list(tensor.Of([]int32{1 << 30}))); err == nil || !strings.Contains(err.Error(), "memory limit of 1 MB") {
+		t.Errorf("got %v", err)
+	}
+	r, _ = build(t, `func.func @main(%go: BOOL) -> BOOL {
+	  %y = "tfl.if"(%go) ({
+	    %again = func.call @main(%go) : (BOOL) -> BOOL
+	    "tfl.yield"(%again) : (BOOL) -> ()
+	  }, {
+	    "tfl.yield"(%go) : (BOOL) -> ()
+	  }) : (BOOL) -> BOOL
+	  return %y : BOOL
+	}`, Options{})
+	if _, err := r.Run(t.Context(), list(tensor.Scalar(true))); err == nil || !strings.Contains(err.Error(), "nests calls") {
+		t.Errorf("got %v", err)
+	}
+}
