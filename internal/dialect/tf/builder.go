@@ -20,7 +20,7 @@ func (b Builder) Many(name string, count int, elem ir.Type, attrs ir.Attrs, oper
 	for i, t := range b.Infer(op) {
 		op.Result(i).Type = t
 	}
-	return op.Results()
+	return slices.Clone(op.Results())
 }
 
 // As creates an op with one result of the given element type.

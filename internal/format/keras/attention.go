@@ -54,7 +54,11 @@ func (c *call) multiHeadAttention() []*ir.Value {
 	scores = c.softmax(scores, mask, span(scores.Rank()-len(axes), scores.Rank())...)
 
 	y := c.project(c.maybe("Mul", c.einsum(product+","+source+"->"+target, scores, v), gate), 2)
-	if c.masks[y] = c.masks[queries]; withScores {
+	if c.masks[y] = c.masks[queries]; !c.keras2 {
+		// Keras 3 takes the masks off the inputs, so the layers that run later do not see them.
+		c.masks[queries], c.masks[values], c.masks[keys] = nil, nil, nil
+	}
+	if withScores {
 		return []*ir.Value{y, scores}
 	}
 	return []*ir.Value{y}

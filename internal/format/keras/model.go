@@ -209,6 +209,11 @@ func (c *call) graph() []*ir.Value {
 	if c.keras2 {
 		g.findFirstNodes(outputs)
 	}
+	for _, l := range model.layers {
+		if len(l.spec.field("inbound_nodes").items()) > 0 {
+			g.resolve(reference{node: node{l.name, g.firstNode[l.name]}}) // in the order in which Keras runs them
+		}
+	}
 	results := make([]*ir.Value, len(outputs))
 	for i, ref := range outputs {
 		if !c.keras2 && lookup(g.layers, ref.layer).isGraph() {

@@ -30,13 +30,13 @@ func init() {
 		}),
 		"UpSampling#D":          spatial((*call).upsample),
 		"Resizing":              spatial((*call).resizing),
-		"CenterCrop RandomCrop": spatial((*call).centerCrop),
+		"CenterCrop": spatial((*call).centerCrop),
 		"Discretization": func(c *call) *ir.Value {
 			var boundaries ir.ArrayAttr
 			for _, boundary := range c.need("bin_boundaries").items() {
 				boundaries = append(boundaries, ir.F32Attr(boundary.float()))
 			}
-			return c.encode(c.Cast(c.As("Bucketize", ir.I32, ir.Attrs{"boundaries": boundaries}, c.input()), ir.I64), len(boundaries)+1)
+			return c.encode(c.As("Bucketize", ir.I32, ir.Attrs{"boundaries": boundaries}, c.input()), len(boundaries)+1)
 		},
 		"CategoryEncoding": func(c *call) *ir.Value { return c.encode(c.Cast(c.input(), ir.I32), c.need("num_tokens").int()) },
 	}.addTo(layers)

@@ -85,6 +85,7 @@ func findAny(group *hdf5.Object, paths ...string) *hdf5.Object {
 var wordStarts = []*regexp.Regexp{regexp.MustCompile(`(.)([A-Z][a-z]+)`), regexp.MustCompile(`([a-z])([A-Z])`)}
 
 func snakeCase(class string) string {
+	class = strings.Replace(class, "GroupQuery", "GroupedQuery", 1) // it is exported under another name
 	for _, start := range wordStarts {
 		class = start.ReplaceAllString(class, "${1}_$2")
 	}

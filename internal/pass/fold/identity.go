@@ -108,6 +108,6 @@ func doesNothing(op *ir.Op, rules []lower.Rules) bool {
 		return true
 	}
 	t := tracer{rules: rules}
-	in, out, err := t.trace(op, declaredFacts(op.Operands()), 0)
+	in, out, err := t.trace(op, declaredFacts(op.Operands()), standIn{})
 	return err == nil && out[0] == in[0]
 }

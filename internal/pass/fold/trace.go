@@ -13,7 +13,11 @@ import (
 
 // standIns are the sizes that take the place of open extents, one size for each trace. An extent that comes out the
 // same in all is static. The least expose a clamp, the greatest a long stride, and the larger ones divide evenly.
-var standIns = []int{1, 2, 96, 80640}
+var standIns = []standIn{{1, 1}, {2, 2}, {192, 96}, {96, 96}, {80640, 80640}}
+
+// standIn has a size for the first operand and one for the rest, which may differ to expose a dependence on their gap.
+// The zero standIn allows no open extent.
+type standIn struct{ first, rest int }
 
 var errUntraceable = errors.New("the op has no rule, or an operand is not a ranked tensor")
 
@@ -47,23 +51,23 @@ func (t *tracer) builder() *lower.Context {
 }
 
 // trace runs op's rule with the stand-in for every open extent.
-func (t *tracer) trace(op *ir.Op, operands []fact, standIn int) (in, out []*ir.Value, err error) {
+func (t *tracer) trace(op *ir.Op, operands []fact, sizes standIn) (in, out []*ir.Value, err error) {
 	c := t.builder()
 	in = make([]*ir.Value, len(operands))
 	for i, f := range operands {
 		if op.Operand(i).IsNone() {
 			continue
 		}
-		if !f.typ.Ranked() || ir.DTypeOf(f.typ) == tensor.Invalid || standIn == 0 && !f.typ.Static() {
+		if !f.typ.Ranked() || ir.DTypeOf(f.typ) == tensor.Invalid || sizes.first == 0 && !f.typ.Static() {
 			return nil, nil, errUntraceable
 		}
-		in[i] = t.operand(f, standIn)
+		in[i], sizes.first = t.operand(f, sizes.first), sizes.rest
 	}
 	out, err = apply(c, op, in)
 	return in, out, err
 }
 
-func (t *tracer) operand(f fact, standIn int) *ir.Value {
+func (t *tracer) operand(f fact, size int) *ir.Value {
 	c, dtype, shape := t.context, ir.DTypeOf(f.typ), slices.Clone(f.typ.Shape())
 	switch {
 	case f.constant():
@@ -75,7 +79,7 @@ func (t *tracer) operand(f fact, standIn int) *ir.Value {
 			case !isUnknown(element):
 				parts = append(parts, c.Const(tensor.FromInts(dtype, element)))
 			case t.guessIndices:
-				parts = append(parts, c.Const(tensor.FromInts(dtype, standIn)))
+				parts = append(parts, c.Const(tensor.FromInts(dtype, size)))
 			default:
 				parts = append(parts, core.Input(dtype, tensor.Shape{1}))
 			}
@@ -84,7 +88,7 @@ func (t *tracer) operand(f fact, standIn int) *ir.Value {
 	}
 	for axis, extent := range shape {
 		if extent == ir.Dynamic {
-			shape[axis] = standIn
+			shape[axis] = size
 		}
 	}
 	return core.Input(dtype, shape)
@@ -93,7 +97,7 @@ func (t *tracer) operand(f fact, standIn int) *ir.Value {
 // results returns the facts that follow from op's rule, or nil.
 func (t *tracer) results(op *ir.Op, operands []fact) []fact {
 	t.guessIndices = false
-	_, out, err := t.trace(op, operands, 0)
+	_, out, err := t.trace(op, operands, standIn{})
 	if err == nil {
 		facts := make([]fact, len(out))
 		for i, v := range out {
@@ -119,8 +123,11 @@ func (t *tracer) results(op *ir.Op, operands []fact) []fact {
 func (t *tracer) sample(op *ir.Op, operands []fact) []fact {
 	var facts []fact
 	traces := 0
-	for _, standIn := range standIns {
-		_, out, err := t.trace(op, operands, standIn)
+	for _, sizes := range standIns {
+		if sizes.first != sizes.rest && !t.guessIndices && !slices.ContainsFunc(operands[1:], func(f fact) bool { return !f.typ.Static() }) {
+			continue
+		}
+		_, out, err := t.trace(op, operands, sizes)
 		if errors.Is(err, lower.ErrDeferred) || errors.Is(err, errUntraceable) {
 			return nil
 		} else if err != nil {
@@ -134,9 +141,10 @@ func (t *tracer) sample(op *ir.Op, operands []fact) []fact {
 			facts[i].typ = Join(facts[i].typ, v.Tensor())
 		}
 	}
+	byValue := op.Is("tf.Unique", "tfl.unique", "tf.ListDiff", "tf.DynamicPartition")
 	for i, f := range facts {
 		// An empty result may come only of giving different unknowns the same size.
-		if f.typ.Ranked() && (traces == 1 || slices.Contains(f.typ.Shape(), 0)) {
+		if f.typ.Ranked() && (traces == 1 || byValue || slices.Contains(f.typ.Shape(), 0)) {
 			facts[i].typ = open(f.typ.Rank())
 		}
 	}
@@ -145,12 +153,24 @@ func (t *tracer) sample(op *ir.Op, operands []fact) []fact {
 
 // ResultTypes returns op's result types, made as exact as its operands allow. It does not look into regions or callees.
 func ResultTypes(op *ir.Op, rules ...lower.Rules) []ir.Type {
-	s := inference{tracer: tracer{rules: rules}}
+	s := inference{tracer: tracer{rules: rules}, facts: map[*ir.Value]fact{}}
 	types := ir.TypesOf(op.Results())
-	for i, f := range s.plain(op, declaredFacts(op.Operands())) {
+	for i, f := range s.lookBack(op, shapeArithmeticDepth) {
 		if declared, ok := types[i].(ir.TensorType); ok {
 			types[i] = Refine(declared, f.typ)
 		}
 	}
 	return types
+}
+
+// shapeArithmeticDepth is how many ops back ResultTypes follows the computing of a shape.
+const shapeArithmeticDepth = 6
+
+func (s *inference) lookBack(op *ir.Op, depth int) []fact {
+	for _, v := range op.Operands() {
+		if _, seen := s.facts[v]; !seen && depth > 0 && v.Op() != nil && !v.Op().Has(ir.Constant) && declaredFact(v).indexLike() {
+			s.record(v.Op().Results(), s.lookBack(v.Op(), depth-1))
+		}
+	}
+	return s.plain(op, s.lookup(op.Operands()))
 }
