@@ -43,6 +43,9 @@ func init() {
 	for _, r := range slices.Concat(controlOps, mathOps, arrayOps, nnOps, stateOps, dataOps, deviceOps) {
 		operands, results, _ := strings.Cut(r.signature, ">")
 		def := ir.OpDef{Operands: arity(operands), Results: arity(results), Attrs: attrDefs(r.attrs), Traits: r.traits}
+		if r.traits&ir.Constant != 0 {
+			def.ResultName = func(*ir.Op) string { return "cst" }
+		}
 		for name := range strings.FieldsSeq(r.names) {
 			def.Name = "tf." + name
 			signatures[def.Name] = r.signature

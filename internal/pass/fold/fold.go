@@ -50,8 +50,7 @@ func Constant(b *ir.Builder, op *ir.Op, result ir.Type, value ir.DenseAttr) *ir.
 
 // isPlain reports whether arith.constant can hold a value of the given type.
 func isPlain(result ir.Type, value ir.DenseAttr) bool {
-	dtype := ir.DTypeOf(result)
-	return result == value.Type() && !dtype.IsUnsigned() && dtype != tensor.String
+	return result == value.Type() && ir.DTypeOf(result) != tensor.String
 }
 
 // tfl.pseudo_const → arith.constant
@@ -86,7 +85,8 @@ func isVariable(v *ir.Value) bool {
 
 // foldable reports whether constants could stand for op. Ops that say how weights are stored must stay.
 func foldable(op *ir.Op) bool {
-	if len(op.Results()) == 0 || op.Has(ir.Constant) || !rewrite.Pure(op) || captures(op) ||
+	if len(op.Results()) == 0 || op.Has(ir.Constant) || !rewrite.Pure(op) && !op.Is("tf.Empty") || captures(op) ||
+		op.Str("fused_activation_function") == "SIGN_BIT" || // runtimes disagree on what it means
 		op.Is("tfl.dequantize", "tfl.densify", "tfl.fake_quant") || strings.HasPrefix(op.Name(), "quant") ||
 		strings.HasPrefix(op.Name(), "tf.FakeQuant") || strings.HasPrefix(op.Name(), "tf.QuantizeAndDequantize") ||
 		strings.HasPrefix(op.Name(), "tf.StatelessRandom") {
@@ -149,12 +149,19 @@ func foldDense(op *ir.Op, rules []lower.Rules) []ir.DenseAttr {
 	}
 	var values []ir.DenseAttr
 	for i, t := range evaluate(op, operands, room, rules) {
+		if declared := op.Result(i).Shape(); op.Result(i).Tensor().Static() && slices.Equal(withoutOnes(declared), withoutOnes(t.Shape())) {
+			t = t.Reshape(declared...)
+		}
 		if computed += len(t.Bytes()); computed > room || !fits(op.Result(i), t.DType(), t.Shape()) {
 			return nil
 		}
 		values = append(values, compact(ir.DenseOf(ir.Tensor(op.Result(i).Elem(), t.Shape()...), t)))
 	}
 	return values
+}
+
+func withoutOnes(shape tensor.Shape) []int {
+	return slices.DeleteFunc(slices.Clone(shape), func(extent int) bool { return extent == 1 })
 }
 
 // roomForResults returns how many bytes the folded results may take, which is negative if op must stay.
