@@ -5,6 +5,7 @@ import (
 	"github.com/quern-ml/quern/internal/pass/executor"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/pass/generic"
+	"github.com/quern-ml/quern/internal/pass/lite"
 	"github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/pass/tf"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -31,6 +32,7 @@ func canonical() [][]rewrite.Pattern {
 		fold.Patterns(fold.Rules...),
 		generic.Canonical,
 		tf.Canonical,
+		lite.Canonical,
 	}
 }
 
@@ -41,6 +43,7 @@ func Families() []Family {
 		{"TensorFlow graphs and variables", executor.Passes},
 		{"Shapes and constants", fold.Passes},
 		{"TensorFlow ops", tf.Passes},
+		{"TFLite ops", lite.Passes},
 		{"Quantization", quant.Passes},
 	}
 }

@@ -1,0 +1,57 @@
+package lite
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/pass/fold"
+)
+
+// native reports whether a .tflite file has a place for an op of this kind.
+func native(op *ir.Op) bool {
+	return op.Def.Dialect() == "tfl" && !op.Is("tfl.custom_tf") || op.Is(arithConst, ir.FuncOp, ir.ReturnOp, "func.call")
+}
+
+// blocker says why TFLite cannot run op; nil if it can.
+func blocker(op *ir.Op) error {
+	switch {
+	case native(op) && overBroadcasts(op) && static(op.Operands()...):
+		return fmt.Errorf("has no TFLite kernel that broadcasts at %d axes", op.Result(0).Rank())
+	case native(op):
+		return kernelFault(op)
+	case lower.New(fold.Rules...).Rule(op) != nil && !static(op.Operands()...):
+		return errors.New("has no TFLite builtin, and can be built from others only if its input shapes are fixed")
+	}
+	return errors.New("has no TFLite builtin")
+}
+
+// maxBlockers is the most ops that one error lists.
+const maxBlockers = 100
+
+// verify returns one error that lists every op which TFLite cannot run.
+func verify(module *ir.Op) error {
+	var faults []error
+	var visit func(block *ir.Block)
+	visit = func(block *ir.Block) {
+		for op := range block.Ops() {
+			if err := blocker(op); err != nil {
+				faults = append(faults, op.Errorf("%w", err))
+				continue
+			}
+			for _, region := range op.Regions() {
+				for _, inner := range region.Blocks() {
+					visit(inner)
+				}
+			}
+		}
+	}
+	for _, fn := range ir.Funcs(module) {
+		visit(fn.Body())
+	}
+	if len(faults) > maxBlockers {
+		faults = append(faults[:maxBlockers], fmt.Errorf("and %d more ops", len(faults)-maxBlockers))
+	}
+	return errors.Join(faults...)
+}
