@@ -1,0 +1,333 @@
+// Package amd64 implements the kernel machine with AVX2 and with AVX-512.
+//
+// A kernel is entered with RDI at its call's arguments and RSI at the table of base addresses.
+package amd64
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// assembler holds what both vector widths share.
+type assembler struct {
+	encoder
+	scratch isa.Vec // the last register, which kernels never see
+	// held is the constant in scratch, if holding; shuffles in a row then load their indices once.
+	held    isa.Mem
+	holding bool
+}
+
+func newAssembler(size int, scratch isa.Vec) assembler {
+	return assembler{encoder: encoder{size: size, code: make([]byte, 0, 2048)}, scratch: scratch}
+}
+
+func spare(rows, vectors int) int {
+	if rows == 1 {
+		return 1
+	}
+	return vectors + 1
+}
+
+// temporary returns the scratch register, to be overwritten.
+func (a *assembler) temporary() isa.Vec {
+	a.holding = false
+	return a.scratch
+}
+
+func (a *assembler) hold(data []byte) isa.Vec {
+	if m := a.Data(data); !a.holding || a.held != m {
+		a.vector(vmovupsLoad, a.scratch, 0, mem(m))
+		a.held, a.holding = m, true
+	}
+	return a.scratch
+}
+
+func (a *assembler) Argument(p isa.Ptr, i int) {
+	word, r := operand{mode: based, base: rdi, offset: 8 * i}, pointers[p]
+	a.scalar(rax, word, 0x0F, 0xB7) // movzx: the space
+	a.scalar(r, word, 0x8B)         // mov
+	a.scalar(7, operand{base: r}, 0xC1)
+	a.code = append(a.code, 16)                                                   // sar: the offset
+	a.scalar(r, operand{mode: indexed, base: rsi, index: rax, scaleLog: 3}, 0x03) // add
+}
+
+func (a *assembler) Advance(p isa.Ptr, bytes int) {
+	if r := (operand{base: pointers[p]}); int(int8(bytes)) == bytes {
+		a.scalar(0, r, 0x83)
+		a.code = append(a.code, byte(bytes))
+	} else {
+		a.scalar(0, r, 0x81)
+		a.int32(bytes)
+	}
+}
+
+func (a *assembler) AdvanceBy(p isa.Ptr, steps []int, counter isa.Ptr) {
+	var table []byte
+	for i := len(steps) - 1; i >= 0; i-- { // the counter runs down to 1
+		table = binary.LittleEndian.AppendUint64(table, uint64(steps[i]))
+	}
+	a.address(a.Data(table))
+	a.scalar(pointers[p], operand{mode: indexed, base: rax, index: pointers[counter], scaleLog: 3, offset: -8}, 0x03)
+}
+
+// address loads RAX.
+func (a *assembler) address(m isa.Mem) { a.scalar(rax, mem(m), 0x8D) }
+
+func (a *assembler) Loop(counter isa.Ptr, n int, body func()) {
+	r := operand{base: pointers[counter]}
+	a.scalar(0, r, 0xC7) // mov
+	a.int32(n)
+	top := len(a.code)
+	a.holding = false
+	body()
+	a.scalar(1, r, 0xFF)                // dec
+	a.code = append(a.code, 0x0F, 0x85) // jnz
+	a.int32(top - len(a.code) - 4)
+}
+
+func (a *assembler) Prefetch(m isa.Mem) { a.scalar(2, mem(m), 0x0F, 0x18) } // prefetcht1
+
+func (a *assembler) Data(data []byte) isa.Mem {
+	align := 4
+	if len(data) >= a.size {
+		align = a.size
+	}
+	for at := 0; at+len(data) <= len(a.pool); at += align {
+		if bytes.HasPrefix(a.pool[at:], data) {
+			return isa.Mem{Base: isa.Pool, Offset: at}
+		}
+	}
+	a.pool = append(append(a.pool, make([]byte, -len(a.pool)&(align-1))...), data...)
+	return isa.Mem{Base: isa.Pool, Offset: len(a.pool) - len(data)}
+}
+
+func (a *assembler) repeated(bits uint32, count int) isa.Mem {
+	var data [32]byte
+	for i := range count {
+		binary.LittleEndian.PutUint32(data[4*i:], bits)
+	}
+	return a.Data(data[:4*count])
+}
+
+// operand may use the scratch register.
+func (a *assembler) operand(src isa.Src) operand {
+	switch {
+	case src.Place == isa.InRegister:
+		return reg(src.Vec)
+	case src.Place == isa.InMemory:
+		return mem(src.Mem)
+	case a.size == 64:
+		if src.Place == isa.Immediate {
+			src.Mem = a.repeated(src.Bits, 1)
+		}
+		rm := mem(src.Mem)
+		rm.broadcast = true
+		return rm
+	case src.Place == isa.Immediate:
+		return mem(a.repeated(src.Bits, 8))
+	}
+	a.Move(a.temporary(), src)
+	return reg(a.scratch)
+}
+
+func (a *assembler) Move(dst isa.Vec, src isa.Src) {
+	switch {
+	case src == dst.Src():
+	case src.Place == isa.InRegister:
+		a.vector(vmovaps, dst, 0, reg(src.Vec))
+	case src.Place == isa.InMemory:
+		a.vector(vmovupsLoad, dst, 0, mem(src.Mem))
+	case src.Place == isa.Splat:
+		a.vector(vbroadcastss, dst, 0, mem(src.Mem))
+	case src.Bits == 0:
+		a.encode(binaryOpcodes[isa.Xor], dst, dst, reg(dst), sized(16))
+	default:
+		a.vector(vbroadcastss, dst, 0, mem(a.repeated(src.Bits, 1)))
+	}
+}
+
+func (a *assembler) LoadSplat(dst isa.Vec, m isa.Mem, t tensor.DType) {
+	if t == tensor.Int32 {
+		a.vector(vbroadcastss, dst, 0, mem(m))
+	} else {
+		a.vector([...]opcode{1: vpbroadcastb, 2: vpbroadcastw}[t.Size()], dst, 0, mem(m))
+	}
+	a.toFloat(dst, reg(dst), t)
+}
+
+func (a *assembler) toFloat(dst isa.Vec, from operand, t tensor.DType) {
+	if t != tensor.Int32 {
+		a.vector(widen[t], dst, 0, from)
+		from = reg(dst)
+	}
+	a.vector(vcvtdq2ps, dst, 0, from)
+}
+
+// plainMove loads or stores the sizes that one plain instruction can, and reports whether it did.
+func (a *assembler) plainMove(v isa.Vec, m isa.Mem, bytes int, ofVector, of8, of4 opcode) bool {
+	switch bytes {
+	case 64, 32, 16:
+		a.encode(ofVector, v, 0, mem(m), sized(bytes))
+	case 8:
+		a.encode(of8, v, 0, mem(m), sized(16))
+	case 4:
+		a.encode(of4, v, 0, mem(m), sized(16))
+	default:
+		return false
+	}
+	return true
+}
+
+func (a *assembler) Unary(op isa.Op, dst, x isa.Vec) {
+	switch op {
+	case isa.Sqrt:
+		a.vector(vsqrtps, dst, 0, reg(x))
+	case isa.IntToFloat:
+		a.vector(vcvtdq2ps, dst, 0, reg(x))
+	case isa.ShiftLeft23:
+		a.encode(vpshiftd, 6, dst, reg(x), imm(23))
+	case isa.ShiftRight23:
+		a.encode(vpshiftd, 2, dst, reg(x), imm(23))
+	default:
+		a.encode(vroundps, dst, 0, reg(x), imm(roundings[op]))
+	}
+}
+
+func (a *assembler) MulAdd(dst, x isa.Vec, y, z isa.Src) {
+	switch {
+	case z == dst.Src():
+		a.vector(vfmadd231, dst, x, a.operand(y))
+	case y == dst.Src():
+		a.vector(vfmadd213, dst, x, a.operand(z))
+	case dst == x && y.Place == isa.InRegister:
+		a.vector(vfmadd213, dst, y.Vec, a.operand(z))
+	case dst == x:
+		a.vector(vfmadd132, dst, z.Vec, a.operand(y))
+	case y.Place == isa.InRegister:
+		a.Move(dst, z)
+		a.vector(vfmadd231, dst, x, reg(y.Vec))
+	default:
+		a.Move(dst, y)
+		a.vector(vfmadd213, dst, x, reg(z.Vec))
+	}
+}
+
+func (a *assembler) Dot(t tensor.DType, sum, x isa.Vec, w isa.Src) {
+	switch {
+	case t == tensor.Float32:
+		a.vector(vfmadd231, sum, x, a.operand(w))
+	case t == tensor.Uint8:
+		a.vector(vpdpbusd, sum, x, a.operand(w))
+	case a.size == 64:
+		a.vector(vpdpwssd, sum, x, a.operand(w))
+	default:
+		a.vector(vpmaddwd, a.temporary(), x, a.operand(w))
+		a.vector(vpaddd, sum, sum, reg(a.scratch))
+	}
+}
+
+func (a *assembler) Multiply(tile *isa.Tile) {
+	x, weights := tile.Spare[0], tile.Spare[1:]
+	for step := range tile.Steps {
+		weight := func(j int) isa.Src { return tile.Weights.Plus(step*tile.WeightStep + j*a.size).Src() }
+		if len(tile.Rows) > 1 {
+			for j := range tile.Sums[0] {
+				a.Move(weights[j], weight(j))
+			}
+			weight = func(j int) isa.Src { return weights[j].Src() }
+		}
+		for i, sums := range tile.Sums {
+			row := tile.Rows[i].Plus(step * 4 * tile.Split)
+			if a.size == 64 && len(sums) == 1 && len(tile.Rows) > 1 && tile.Split == 1 && tile.Type != tensor.Uint8 {
+				a.Dot(tile.Type, sums[0], weights[0], isa.Src{Place: isa.Splat, Mem: row})
+				continue
+			}
+			if 4*tile.Split == a.size {
+				a.Move(x, row.Src())
+			} else {
+				a.vector(repeat[tile.Split], x, 0, mem(row))
+			}
+			for j, sum := range sums {
+				a.Dot(tile.Type, sum, x, weight(j))
+			}
+		}
+	}
+}
+
+// pack rounds the vectors and narrows them into the first, leaving each 128-bit part with a piece of every vector.
+func (a *assembler) pack(vectors []isa.Stored, to isa.Narrowing) isa.Vec {
+	for _, s := range vectors {
+		a.vector(vcvtps2dq, s.Vec, 0, reg(s.Vec))
+	}
+	last := len(vectors) - 1
+	for i := 0; i <= last; i += 2 {
+		a.vector(vpackssdw, vectors[i].Vec, vectors[i].Vec, reg(vectors[min(i+1, last)].Vec))
+	}
+	v, second := vectors[0].Vec, reg(vectors[last&2].Vec)
+	switch to.Type {
+	case tensor.Int8:
+		a.vector(vpacksswb, v, v, second)
+	case tensor.Uint8:
+		a.vector(vpackuswb, v, v, second)
+	}
+	if to.Flip && to.Table == nil {
+		a.vector(binaryOpcodes[isa.Xor], v, v, a.operand(isa.Src{Place: isa.Immediate, Bits: 0x80808080}))
+	}
+	return v
+}
+
+// storeNarrow implements Store, given what undoes pack's order and what writes a part of a vector.
+func (a *assembler) storeNarrow(vectors []isa.Stored, to isa.Narrowing, order func(isa.Vec), write func(m isa.Mem, v isa.Vec, start, bytes int)) {
+	size := to.Type.Size()
+	each := a.size / 4 * size
+	for len(vectors) > 0 {
+		group := vectors[:min(len(vectors), 4/size)]
+		vectors = vectors[len(group):]
+		v := a.pack(group, to)
+		order(v)
+		for i := 0; i < len(group); {
+			first, bytes := i, group[i].Lanes*size
+			for i++; i < len(group) && bytes == (i-first)*each && group[i].Mem == group[first].Mem.Plus(bytes); i++ {
+				bytes += group[i].Lanes * size
+			}
+			write(group[first].Mem, v, first*each, bytes)
+		}
+	}
+}
+
+// gather starts Lookup: it leaves the indices in scratch and returns the table's entries as an operand.
+func (a *assembler) gather(index isa.Vec, table *[256]float32) operand {
+	data := make([]byte, 0, 4*len(table))
+	for _, entry := range table {
+		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(entry))
+	}
+	a.address(a.Data(data))
+	a.vector(vcvtps2dq, a.temporary(), 0, reg(index))
+	a.vector(binaryOpcodes[isa.And], a.scratch, a.scratch, a.operand(isa.Src{Place: isa.Immediate, Bits: 255}))
+	return operand{mode: indexed, base: rax, index: register(a.scratch), scaleLog: 2}
+}
+
+func (a *assembler) Finish() []byte {
+	a.code = append(a.code, 0xC5, 0xF8, 0x77, 0xC3) // vzeroupper; ret
+	for len(a.code)%64 != 0 {
+		a.code = append(a.code, 0xCC)
+	}
+	for _, f := range a.fixups {
+		at := a.code[f.at:]
+		binary.LittleEndian.PutUint32(at, binary.LittleEndian.Uint32(at)+uint32(len(a.code)-f.end))
+	}
+	return append(a.code, a.pool...)
+}
+
+// lanesOf returns a vector of 32-bit indices.
+func lanesOf(count int, index func(lane int) int) []byte {
+	data := make([]byte, 4*count)
+	for lane := range count {
+		data[4*lane] = byte(index(lane))
+	}
+	return data
+}

@@ -1,0 +1,11 @@
+//go:build !unix && !windows
+
+package native
+
+import "errors"
+
+func mapCode([]byte) ([]byte, error) { return nil, errNoExecutableMemory }
+
+func mapData(int) (pages, usable []byte, err error) { return nil, nil, errors.ErrUnsupported }
+
+func unmap([]byte) {}
