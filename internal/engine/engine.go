@@ -1,13 +1,23 @@
 // Package engine runs a core graph: it fuses ops, plans memory, generates code and shares work between threads.
+//
+// Compilation is a line of stages, each in files of its own:
+//
+//	simplify   core → core      do less work: skip unread outputs, batch a loop's products
+//	translate  core → nodes     choose each op's algorithm; data movement becomes views
+//	fuse       nodes → groups   attach elementwise nodes to the kernel that feeds them
+//	plan       groups → steps   give every value a buffer and strides; pack the weights
+//	schedule   steps → tasks    cut steps into strips that stay in cache, and into threads' shares
+//	link       tasks → calls    place buffers in one arena; generate the kernels
 package engine
 
 import (
-	"context"
-	"time"
+	"errors"
+	"fmt"
+	"sync"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
-	"github.com/quern-ml/quern/internal/eval"
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/internal/kernel/native"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -19,85 +29,103 @@ type Options struct {
 	MaxBytes int
 	// Reference runs every op in the evaluator.
 	Reference bool
+	// Brief says that the program will run only a few times, so that slow preparation would not pay.
+	Brief bool
+	// Target is the instruction set; nil means this machine's best.
+	Target *isa.Target
+
+	// literal keeps to algorithms that carry NaN and infinity to the same places as the plain sums do.
+	literal bool
+	unfused bool
+	// profiled keeps each step's calls apart.
+	profiled bool
 }
 
 // Program is a compiled graph. It holds the code and the weights, and is safe for concurrent use.
 type Program struct {
-	inputs, outputs []*ir.Value
-	ops             []*ir.Op
+	graph   graph
+	options Options
+	// One of these is set.
+	image       *image
+	interpreter *interpreter
+	// literal is the program that repeats a run whose results are not finite; nil if that cannot matter.
+	literal  func() (*Program, error)
+	profiled func() (*Program, error)
 }
 
 // Compile prepares the graph that computes outputs from inputs, which come from core.Input.
-// An output may be an input or a constant, and may be listed twice.
-func Compile(inputs, outputs []*ir.Value, _ Options) (*Program, error) {
-	p := &Program{inputs: inputs, outputs: outputs}
-	seen := map[*ir.Op]bool{}
-	var visit func(values []*ir.Value)
-	visit = func(values []*ir.Value) {
-		for _, v := range values {
-			if op := v.Op(); op != nil && !seen[op] && !op.Is(core.Constant) {
-				seen[op] = true
-				visit(op.Operands())
-				p.ops = append(p.ops, op)
-			}
-		}
+// An output may be an input or a constant, and may be listed twice. Compile may rewrite the graph's ops.
+func Compile(inputs, outputs []*ir.Value, options Options) (*Program, error) {
+	if options.Target == nil && !options.Reference {
+		options.Target = native.Best()
 	}
-	visit(outputs)
-	return p, nil
+	options.Threads = max(options.Threads, 1)
+	g := newGraph(inputs, outputs)
+	if options.Reference || !g.fitsKernels() {
+		options.Target = nil
+	}
+	if options.Target != nil {
+		g = simplify(g)
+	}
+	return compile(g, options)
 }
 
-// Instance is a program's working memory. It serves one run at a time.
-type Instance struct{ program *Program }
-
-// NewInstance allocates working memory.
-func (p *Program) NewInstance() *Instance { return &Instance{p} }
-
-// Run computes the outputs. Every tensor must have the compiled type and shape, and no output may share memory with an input.
-func (in *Instance) Run(ctx context.Context, inputs, outputs []*tensor.Tensor) error {
-	p := in.program
-	values := map[*ir.Value]*tensor.Tensor{}
-	for i, v := range p.inputs {
-		values[v] = inputs[i]
+func compile(g graph, options Options) (*Program, error) {
+	p := &Program{graph: g, options: options}
+	variant := func(change func(*Options)) func() (*Program, error) {
+		return sync.OnceValues(func() (*Program, error) {
+			changed := options
+			change(&changed)
+			return compile(g, changed)
+		})
 	}
-	get := func(v *ir.Value) *tensor.Tensor {
-		if t := values[v]; t != nil {
-			return t
-		}
-		return v.Const()
+	p.profiled = variant(func(o *Options) { o.profiled = true })
+	if options.Target == nil {
+		p.interpreter = newInterpreter(g)
+		return p, checkMemory(p.interpreter.bytes(), options)
 	}
-	for _, op := range p.ops {
-		var operands []*tensor.Tensor
-		for _, v := range op.Operands() {
-			operands = append(operands, get(v))
-		}
-		result, err := eval.Op(op, operands)
-		if err != nil {
-			return op.Errorf("%w", err)
-		}
-		values[op.Result(0)] = result
+	var err error
+	switch p.image, err = build(g, options); {
+	case errors.Is(err, isa.ErrTooLarge) && !options.unfused:
+		options.unfused = true
+		return compile(g, options)
+	case errors.Is(err, isa.ErrTooLarge):
+		options.Target = nil
+		return compile(g, options)
+	case err != nil:
+		return nil, err
 	}
-	for i, v := range p.outputs {
-		if copy(outputs[i].Bytes(), get(v).Bytes()); v.DType() == tensor.String {
-			copy(tensor.Data[string](outputs[i]), tensor.Data[string](get(v)))
-		}
+	if p.image.rearranged {
+		p.literal = variant(func(o *Options) { o.literal = true })
 	}
-	return ctx.Err()
+	return p, p.image.load()
 }
 
-// StepTime describes one fused step of a run.
-type StepTime struct {
-	Layers       []string // the names of the source ops that it covers
-	Kernel       string
-	Time         time.Duration
-	MultiplyAdds int64
-	Bytes        int64 // read and written, weights included
-	// Limit is the least time that this machine's measured arithmetic rate or memory bandwidth allows.
-	Limit time.Duration
+func build(g graph, options Options) (*image, error) {
+	results, rearranged := translate(g, options)
+	steps, weights := plan(fuse(results, options), results, len(g.inputs), options)
+	image, err := link(schedule(steps, options), weights, options)
+	if err == nil {
+		image.rearranged = rearranged
+	}
+	return image, err
 }
 
-// Profile is like Run, and times each step.
-func (in *Instance) Profile(ctx context.Context, inputs, outputs []*tensor.Tensor) ([]StepTime, error) {
-	start := time.Now()
-	err := in.Run(ctx, inputs, outputs)
-	return []StepTime{{Kernel: "eval", Time: time.Since(start)}}, err
+func checkMemory(bytes int, options Options) error {
+	if options.MaxBytes > 0 && bytes > options.MaxBytes {
+		return fmt.Errorf("the model needs %d MB of working memory, over the memory limit of %d MB", bytes>>20, options.MaxBytes>>20)
+	}
+	return nil
+}
+
+func checkTensors(what string, values []*ir.Value, tensors []*tensor.Tensor) error {
+	if len(values) != len(tensors) {
+		return fmt.Errorf("the program has %d %ss, not %d", len(values), what, len(tensors))
+	}
+	for i, v := range values {
+		if t := tensors[i]; t.DType() != v.DType() || !t.Shape().Equal(v.Shape()) {
+			return fmt.Errorf("%s %d must be %v%v, not %v", what, i, v.DType(), v.Shape(), t)
+		}
+	}
+	return nil
 }

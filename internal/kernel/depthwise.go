@@ -119,7 +119,9 @@ func (d Depthwise) cycles(rows, columns, stride int) float64 {
 }
 
 // VectorBytes returns the size of the packed weights for one vector of lanes.
-func (d Depthwise) VectorBytes(target *isa.Target) int { return PanelBytes(target, 1, len(d.patterns)*d.width) }
+func (d Depthwise) VectorBytes(target *isa.Target) int {
+	return PanelBytes(target, 1, len(d.patterns)*d.width)
+}
 
 // PackLane writes one lane's bias and taps, row by row, into a vector's zeroed weights.
 func (d Depthwise) PackLane(target *isa.Target, vector []byte, lane int, bias uint32, taps []byte) {

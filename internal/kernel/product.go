@@ -30,7 +30,9 @@ type Product struct {
 func (p Product) Group() int { return 4 / p.Type.Size() }
 
 // PanelBytes returns the size of a packed panel of some vectors: the biases, then each step's weights.
-func PanelBytes(target *isa.Target, vectors, steps int) int { return (1 + steps) * vectors * 4 * target.Lanes }
+func PanelBytes(target *isa.Target, vectors, steps int) int {
+	return (1 + steps) * vectors * 4 * target.Lanes
+}
 
 // level1 is the weights' share of a first-level cache.
 const level1 = 24 << 10

@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/kernel/native"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// graph is the part of a trace that its outputs need.
+type graph struct {
+	inputs, outputs []*ir.Value
+	// ops lists the ops that are not constants, each after those that it uses.
+	ops []*ir.Op
+	// uses counts each result's uses by those ops. Outputs do not count, so that watching a value changes no decision.
+	uses map[*ir.Value]int
+}
+
+func newGraph(inputs, outputs []*ir.Value) graph {
+	g := graph{inputs: inputs, outputs: slices.Clone(outputs), uses: map[*ir.Value]int{}}
+	var visit func(v *ir.Value)
+	visit = func(v *ir.Value) {
+		op := v.Op()
+		if _, seen := g.uses[v]; seen || op == nil || op.Is(core.Constant) {
+			return
+		}
+		g.uses[v] = 0
+		for _, operand := range op.Operands() {
+			if visit(operand); !isConstant(operand) {
+				g.uses[operand]++
+			}
+		}
+		g.ops = append(g.ops, op)
+	}
+	for _, v := range outputs {
+		visit(v)
+	}
+	return g
+}
+
+func isConstant(v *ir.Value) bool { return v.From(core.Constant) != nil }
+
+// fitsKernels reports whether all the graph's values can live in plain memory.
+func (g graph) fitsKernels() bool {
+	isText := func(v *ir.Value) bool { return v.DType() == tensor.String }
+	return firstTensorSpace+len(g.inputs)+len(g.outputs) <= native.MaxSpaces &&
+		!slices.ContainsFunc(g.outputs, isText) &&
+		!slices.ContainsFunc(g.ops, func(op *ir.Op) bool { return slices.ContainsFunc(op.Operands(), isText) })
+}
+
+// scalarOf returns the value of a constant with one element.
+func scalarOf(v *ir.Value) (float64, bool) {
+	if t := v.Const(); t != nil && t.Len() == 1 {
+		return t.Float(0), true
+	}
+	return 0, false
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"math"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/internal/kernel/native"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// limits holds what one core was measured to do in a nanosecond.
+type limits struct {
+	target       *isa.Target
+	multiplyAdds map[tensor.DType]float64
+	// near and far are bytes read from the second-level cache and from beyond it.
+	near, far float64
+}
+
+var measured sync.Map // of *limits by target
+
+func measureLimits(target *isa.Target) *limits {
+	if l, ok := measured.Load(target); ok {
+		return l.(*limits)
+	}
+	const rounds, sums, farBytes = 20_000, 12, 16 << 20
+	l := &limits{target: target, multiplyAdds: map[tensor.DType]float64{}}
+	memory := native.Allocate(farBytes)
+	for i := 0; i < farBytes; i += 4096 {
+		memory.Bytes[i] = 1 // untouched pages would all be one page of zeros
+	}
+	for _, dtype := range [...]tensor.DType{tensor.Float32, tensor.Int16, target.Bytes} {
+		if dtype == tensor.Invalid {
+			continue
+		}
+		l.multiplyAdds[dtype] = float64(rounds*sums*target.Lanes*4/dtype.Size()) / shortestTime(target, memory, func(a isa.Assembler) {
+			for v := range isa.Vec(sums + 1) {
+				a.Move(v, isa.Src{Place: isa.Immediate})
+			}
+			a.Loop(1, rounds, func() {
+				for sum := range isa.Vec(sums) {
+					a.Dot(dtype, sum, sums, isa.Vec(sums).Src())
+				}
+			})
+		})
+	}
+	read := func(bytes int) float64 {
+		const unrolled = 8
+		return float64(bytes) / shortestTime(target, memory, func(a isa.Assembler) {
+			a.Loop(1, bytes/(unrolled*4*target.Lanes), func() {
+				for i := range unrolled {
+					a.Move(isa.Vec(i), isa.Mem{Offset: i * 4 * target.Lanes}.Src())
+				}
+				a.Advance(0, unrolled*4*target.Lanes)
+			})
+		})
+	}
+	l.near, l.far = read(target.Cache/2), read(farBytes)
+	measured.Store(target, l)
+	return l
+}
+
+// shortestTime returns the nanoseconds that some code takes at best, given the memory's address.
+func shortestTime(target *isa.Target, memory *native.Memory, body func(isa.Assembler)) float64 {
+	a := target.New()
+	a.Argument(0, 0)
+	body(a)
+	code, err := native.Load(a.Finish())
+	best := math.Inf(1)
+	for i := 0; err == nil && i < 16; i++ {
+		start := time.Now()
+		code.Run(native.Calls{}.Append(0, native.Address(0, 0)), []unsafe.Pointer{firstByte(memory.Bytes)})
+		best = min(best, float64(max(time.Since(start), 1)))
+	}
+	runtime.KeepAlive(memory)
+	return best
+}
+
+// of returns a step's least time in a program with the given bytes of weights.
+func (l *limits) of(s *step, allWeights int) time.Duration {
+	nanoseconds := float64(s.bytes()) / l.near
+	if allWeights > l.target.Cache {
+		nanoseconds = max(nanoseconds, float64(s.weights)/l.far)
+	}
+	if s.multiplyAdds > 0 {
+		nanoseconds = max(nanoseconds, float64(s.multiplyAdds)/l.multiplyAdds[s.operands[0].dtype])
+	}
+	return time.Duration(nanoseconds)
+}

@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quern-ml/quern/internal/kernel"
+	"github.com/quern-ml/quern/internal/kernel/native"
+)
+
+// image is a program ready to run: its code, its weights, and the calls to make.
+type image struct {
+	text       []byte
+	layout     *weights
+	arena      int
+	rounds     []round
+	threads    int
+	rearranged bool
+
+	// Set by load.
+	code    *native.Code
+	weights *native.Memory
+}
+
+// round holds one list of batches for each thread that has work in it.
+type round [][]batch
+
+// batch is calls that run without returning to Go, or one op for the evaluator.
+type batch struct {
+	calls  native.Calls
+	cycles float64
+	// step is set for the evaluator, and for every batch of a profiled program.
+	step *step
+}
+
+type linker struct {
+	Options
+	image   *image
+	kernels map[string]int        // by code
+	sizes   map[*step][]generated // the kernels made so far for each step
+}
+
+type generated struct {
+	box    box
+	offset int
+}
+
+func link(stages []stage, w *weights, options Options) (*image, error) {
+	l := &linker{Options: options, image: &image{layout: w}, kernels: map[string]int{}, sizes: map[*step][]generated{}}
+	l.image.arena = placeBuffers(stages) + kernel.Slack
+	if err := checkMemory(l.image.arena, options); err != nil {
+		return nil, err
+	}
+	for _, st := range stages {
+		rounds := &l.image.rounds
+		// Stages for one thread follow each other with no meeting between them.
+		if n := len(*rounds); n == 0 || len(st.tasks) > 1 || len((*rounds)[n-1]) > 1 {
+			*rounds = append(*rounds, make(round, len(st.tasks)))
+		}
+		l.image.threads = max(l.image.threads, len(st.tasks))
+		for i, task := range st.tasks {
+			for _, p := range task {
+				if err := l.add(&(*rounds)[len(*rounds)-1][i], p); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return l.image, nil
+}
+
+// locate returns the buffer that holds an operand during a piece, and how far its bytes have moved down.
+func (p piece) locate(o *operand) (*buffer, int) {
+	if w, ok := p.windows[o.buffer]; ok {
+		return w.buffer, w.from
+	}
+	return o.buffer, 0
+}
+
+func placeBuffers(stages []stage) int {
+	var buffers []*buffer
+	for i, st := range stages {
+		for _, p := range slices.Concat(st.tasks...) {
+			for _, o := range p.step.operands {
+				b, _ := p.locate(o)
+				if b.space == arenaSpace && !b.placed {
+					b.placed, b.first, buffers = true, i, append(buffers, b)
+				}
+				b.last = i
+			}
+		}
+	}
+	return allocate(buffers)
+}
+
+func (l *linker) add(batches *[]batch, p piece) error {
+	s := p.step
+	if s.op != nil {
+		*batches = append(*batches, batch{step: s})
+		return nil
+	}
+	addresses := make([]uint64, len(s.operands), len(s.operands)+1)
+	for i, o := range s.operands {
+		b, moved := p.locate(o)
+		if r := o.reach(p.box); !o.packed && (r.start < moved || r.end-moved > b.size+s.slack(i)) {
+			return fmt.Errorf("internal error: a %s for %q reaches outside its memory", s.name, s.layers)
+		}
+		addresses[i] = native.Address(b.space, b.offset+o.start(p.box)-moved)
+	}
+	kind, prefetch := l.prefetching(s)
+	if prefetch > 0 {
+		w := s.operands[1]
+		addresses = append(addresses, native.Address(weightSpace, w.buffer.offset+w.start(p.box)+prefetch))
+	}
+	offset, err := l.kernel(s, kind, p.box, len(addresses))
+	if err != nil {
+		return err
+	}
+	cycles, n := s.cycles*s.share(p.box), len(*batches)
+	if n == 0 || (*batches)[n-1].step != nil || (*batches)[n-1].cycles+cycles > longestCall {
+		*batches = append(*batches, batch{})
+	}
+	b := &(*batches)[len(*batches)-1]
+	if b.calls, b.cycles = b.calls.Append(offset, addresses...), b.cycles+cycles; l.profiled {
+		b.step = s
+	}
+	return nil
+}
+
+// slack returns how far past the end of an operand's buffer the step may read: a product's last step can be short.
+func (s *step) slack(operand int) int {
+	if _, isProduct := s.kind.(kernel.Product); isProduct && operand == 0 && s.operands[0].buffer.space < firstTensorSpace {
+		return kernel.Slack
+	}
+	return 0
+}
+
+// prefetching returns a step's kind of kernel, and the distance to its next panel if that should be fetched ahead.
+func (l *linker) prefetching(s *step) (kernel.Generator, int) {
+	k, ok := s.kind.(kernel.Product)
+	if !ok || !k.Packed || l.image.layout.size <= l.Target.Cache {
+		return s.kind, 0
+	}
+	k.Prefetch = true
+	return k, min(s.laneUnit, roundUp(s.extents[s.laneAxis()], l.Target.Lanes)) * s.operands[1].strides[s.laneAxis()]
+}
+
+// kernel returns the offset of the code for a box of a step.
+func (l *linker) kernel(s *step, kind kernel.Generator, b box, addresses int) (int, error) {
+	indexed := slices.ContainsFunc(s.operands, func(o *operand) bool { return o.offsets != nil })
+	for _, done := range l.sizes[s] {
+		if !indexed && slices.Equal(done.box.extents, b.extents) {
+			return done.offset, nil
+		}
+	}
+	nest := s.nest(b)
+	if addresses > len(nest.Operands) {
+		nest.Operands = append(nest.Operands, kernel.Operand{Strides: make([]int, len(b.extents))})
+	}
+	code, err := kernel.Generate(l.Target, kind, nest)
+	if err != nil {
+		return 0, err
+	}
+	offset, ok := l.kernels[string(code)]
+	if text := &l.image.text; !ok {
+		offset, l.kernels[string(code)] = len(*text), len(*text)
+		*text = append(append(*text, code...), make([]byte, -len(code)&(cacheLine-1))...)
+	}
+	l.sizes[s] = append(l.sizes[s], generated{b, offset})
+	return offset, nil
+}
+
+// load packs the weights and makes the code executable.
+func (im *image) load() (err error) {
+	im.weights = native.Allocate(im.layout.size + kernel.Slack)
+	im.layout.fill(im.weights.Bytes)
+	if im.layout = nil; len(im.text) > 0 {
+		im.code, err = native.Load(im.text)
+	}
+	im.text = nil
+	return err
+}

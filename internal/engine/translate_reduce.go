@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// reduction combines its input over some depth axes. The input may be an elementwise node that is never stored.
+type reduction struct {
+	combine  isa.Op
+	identity float32
+	// window has a walk for each of the node's axes and then for each depth axis.
+	window strided
+	depth  []int
+	// across says that the last depth axis is the input's innermost.
+	across bool
+}
+
+func (t *translator) reduction(op *ir.Op) *node {
+	x, kind := op.Operand(0), op.Str("combine")
+	combiner, ok := combiners[kind]
+	ordering := kind == core.Max || kind == core.Min
+	logical := kind == core.And || kind == core.Or
+	if !ok || !exactInFloat(x.DType()) || x.Rank() == 0 || !ordering && logical != (x.DType() == tensor.Bool) ||
+		!ordering && !logical && x.DType() != tensor.Float32 {
+		return nil
+	}
+	r := reduction{combine: combiner.op, identity: combiner.identity}
+	if op.Is(core.Reduce) {
+		return t.reduce(r, t.node(x), op.Ints("axes")).reshape(op.Result(0).Shape()...)
+	}
+	w, taps, shape := core.WindowOf(op), op.Ints("taps"), op.Result(0).Shape()
+	if last(taps) > 1 && last(w.Dilations) > 1 || last(taps) == 1 && last(w.Strides) > 1 || slices.Contains(taps, 0) {
+		return nil
+	}
+	padded := t.pad(t.node(x), w.Low, w.High, gaps(w.Spread), t.storedScalar(eval.Identity(kind, x.DType())))
+	if axes := wholeAxes(padded.shape, shape, taps); axes != nil {
+		return t.reduce(r, padded, axes).reshape(shape...)
+	}
+	for axis, stride := range w.Strides {
+		r.window.axes = append(r.window.axes, walk{axis, stride})
+	}
+	for axis, n := range taps {
+		if n > 1 {
+			r.window.axes, r.depth = append(r.window.axes, walk{axis, w.Dilations[axis]}), append(r.depth, n)
+		}
+	}
+	r.across = last(taps) > 1
+	return t.new(&r, padded.dtype, shape, padded)
+}
+
+func gaps(spread []int) []int {
+	between := make([]int, len(spread))
+	for i, n := range spread {
+		between[i] = n - 1
+	}
+	return between
+}
+
+// wholeAxes returns the axes that a window covers, if it covers them whole and leaves the others alone.
+func wholeAxes(from, to tensor.Shape, taps []int) []int {
+	var axes []int
+	for axis, n := range taps {
+		if n > 1 && n == from[axis] {
+			axes = append(axes, axis)
+		} else if n > 1 || from[axis] != to[axis] {
+			return nil
+		}
+	}
+	return axes
+}
+
+// reduce returns x combined over the axes, without them.
+//
+// A long reduction goes in two stages. The first has many independent sums, which keeps the adders busy,
+// lets threads and strips share the work, and makes rounding errors grow more slowly.
+func (t *translator) reduce(r reduction, x *node, axes []int) *node {
+	const longest = 512
+	var shape tensor.Shape
+	r.window.axes, r.depth, r.across = nil, nil, last(axes) == len(x.shape)-1
+	count := 1
+	for _, axis := range axes {
+		count *= x.shape[axis]
+	}
+	if r.across {
+		count /= t.Target.Lanes
+	}
+	pieces := 1
+	if outer := x.shape[axes[0]]; count > longest && len(axes) > 1 {
+		pieces = outer
+	} else if count > longest {
+		pieces = divisorNear(outer, count/longest+1)
+	}
+	var depthWalks []walk
+	for axis, extent := range x.shape {
+		step := 1
+		if axis == axes[0] && pieces > 1 {
+			extent /= pieces
+			step = extent
+		}
+		if slices.Contains(axes, axis) && (extent > 1 || axis == len(x.shape)-1) {
+			depthWalks, r.depth = append(depthWalks, walk{axis, 1}), append(r.depth, extent)
+		}
+		if axis == axes[0] && pieces > 1 {
+			r.window.axes, shape = append(r.window.axes, walk{axis, step}), append(shape, pieces)
+		} else if !slices.Contains(axes, axis) {
+			r.window.axes, shape = append(r.window.axes, walk{axis, 1}), append(shape, extent)
+		}
+	}
+	if len(shape) == 0 {
+		r.window.axes, shape = []walk{{}}, []int{1}
+	}
+	r.window.axes = append(r.window.axes, depthWalks...)
+	n := t.new(&r, x.dtype, shape, x)
+	if pieces > 1 {
+		return t.reduce(r, n, axes[:1])
+	}
+	return n
+}
+
+// divisorNear returns a proper divisor of n at or a little above the wanted one, or 1.
+func divisorNear(n, wanted int) int {
+	for d := wanted; d < n && d <= 16*wanted; d++ {
+		if n%d == 0 {
+			return d
+		}
+	}
+	return 1
+}
