@@ -22,7 +22,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer model.Close()
 	outputs, err := model.Run(context.Background(), red())
 	if err != nil {
 		log.Fatal(err)

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern"
+	"github.com/quern-ml/quern/images"
 	"github.com/quern-ml/quern/internal/format/npy"
-	"github.com/quern-ml/quern/internal/format/picture"
 	"github.com/quern-ml/quern/internal/mapfile"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -92,8 +92,8 @@ func (r *inputReader) sourcesIn(path, name string, data []byte) ([]inputSource, 
 		return t, nil
 	}
 	if !npy.Is(data) {
-		image, err := picture.Decode(data)
-		if errors.Is(err, picture.ErrFormat) {
+		image, err := images.Decode(data)
+		if errors.Is(err, images.ErrFormat) {
 			err = fmt.Errorf("not a NumPy .npy or .npz file, and %w", err)
 		}
 		if err != nil {
@@ -184,47 +184,23 @@ func (r *inputReader) fitType(path string, t *tensor.Tensor, info quern.TensorIn
 	return converted, nil
 }
 
-func (r *inputReader) fitImage(path string, image picture.Picture, info quern.TensorInfo) (*tensor.Tensor, error) {
-	normalization, source := r.normalization(info)
-	t, err := picture.Tensor(image, info.Shape, normalization)
-	if err != nil {
-		return nil, err
+func (r *inputReader) fitImage(path string, image images.Image, info quern.TensorInfo) (*tensor.Tensor, error) {
+	n := images.NormalizationOf(info)
+	if r.mean != nil || r.std != nil {
+		n = images.Normalization{Mean: []float64{0}, Std: []float64{1}, Source: "from the flags"}
+	} else if info.Std == nil {
+		n.Source += "; --mean and --std set others"
 	}
-	width, height := image.Size()
-	fmt.Fprintf(r.notes, "%s: %d×%d pixels as shape %v, with mean %.6g and std %.6g (%s)\n", path, width, height, t.Shape(), normalization.Mean, normalization.Std, source)
-	if info.Quantization == nil && info.DType.IsInteger() {
-		info.Quantization = &quern.Quantization{Scales: []float64{1}, ZeroPoints: []int64{0}, Axis: -1} // to round, not truncate
+	if r.mean != nil {
+		n.Mean = r.mean
 	}
-	return info.Quantize(t)
-}
-
-func (r *inputReader) normalization(info quern.TensorInfo) (_ picture.Normalization, source string) {
-	of := func(mean, std float64) picture.Normalization {
-		return picture.Normalization{Mean: []float64{mean}, Std: []float64{std}}
+	if r.std != nil {
+		n.Std = r.std
 	}
-	least, greatest := info.DType.Range()
-	switch q := info.Quantization; {
-	case r.mean != nil || r.std != nil:
-		n := of(0, 1)
-		if r.mean != nil {
-			n.Mean = r.mean
-		}
-		if r.std != nil {
-			n.Std = r.std
-		}
-		return n, "from the flags"
-	case info.Std != nil:
-		return picture.Normalization{Mean: info.Mean, Std: info.Std}, "from the model's metadata"
-	case q != nil:
-		if info.DType.Bits() > 8 && q.ZeroPoints[0] == 0 {
-			least = 0 // a wide type is symmetric whatever its data was, so its range tells less
-		}
-		std := 255 / (q.Scales[0] * float64(greatest-least))
-		return of(q.Scales[0]*float64(q.ZeroPoints[0]-least)*std, std), "from the input's quantized range"
-	case info.DType == tensor.Int8:
-		return of(128, 1), "the range of int8; set --mean and --std if the model expects another"
-	case info.DType.IsInteger():
-		return of(0, 1), "the pixels as they are; set --mean and --std if the model expects others"
+	t, err := image.Tensor(info, n)
+	if err == nil {
+		width, height := image.Size()
+		fmt.Fprintf(r.notes, "%s: %d×%d pixels as %v, with mean %.6g and std %.6g (%s)\n", path, width, height, t, n.Mean, n.Std, n.Source)
 	}
-	return of(0, 255), "the default, since the model does not say; set --mean and --std if it expects another range than 0 to 1"
+	return t, err
 }

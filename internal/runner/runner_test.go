@@ -20,7 +20,7 @@ var shorthand = strings.NewReplacer("VEC", "tensor<?xf32>", "INT", "tensor<i32>"
 	"HANDLE", "tensor<!tf_type.resource>", "PLAIN", `{fused_activation_function = "NONE"}`)
 
 // build returns a runner of @main, and a count of the times that tfl.add is traced.
-func build(t *testing.T, text string, options Options) (*Runner, *int) {
+func build(t testing.TB, text string, options Options) (*Runner, *int) {
 	t.Helper()
 	module, err := ir.Parse("test.mlir", []byte(shorthand.Replace(text)))
 	if err != nil {
@@ -226,5 +226,13 @@ func TestLimits(t *testing.T) {
 	}`, Options{})
 	if _, err := r.Run(t.Context(), list(tensor.Scalar(true))); err == nil || !strings.Contains(err.Error(), "nests calls") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkLoopIteration(b *testing.B) {
+	r, _ := build(b, repeated, Options{})
+	b.ReportAllocs()
+	if _, err := r.Run(b.Context(), list(vector(1, 2), tensor.Scalar(int32(b.N)))); err != nil {
+		b.Fatal(err)
 	}
 }

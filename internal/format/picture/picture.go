@@ -32,6 +32,9 @@ type Picture struct {
 	orientation orientation
 }
 
+// Upright returns a picture that needs no turning.
+func Upright(pixels image.Image) Picture { return Picture{pixels, 1} }
+
 // Load reads an image file.
 func Load(path string) (Picture, error) {
 	data, err := os.ReadFile(path)

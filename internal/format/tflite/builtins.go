@@ -248,7 +248,7 @@ var builtins = [...]builtin{
 	205: {"reduce_window", 215, second + 20, fields(enum("reduce_function", "UNSUPPORTED", "ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL", "ANY").wide())},
 	206: {"stablehlo.composite", 217, second + 21, fields(text("name"), symbol("decomposition"), text("tfl.composite_attributes"), unused, integer("version"))},
 	207: {"stablehlo.shift_left", 217, second + 22, nil},
-	208: {"stablehlo.cbrt", 217, 0, nil},
+	208: {"stablehlo.cbrt", 0, 0, nil},
 	209: {"stablehlo.case", 217, second + 23, fields(regions)},
 }
 

@@ -90,7 +90,8 @@ func TestWeightsAreViews(t *testing.T) {
 	data := encode(sample(), WriteOptions{})
 	module := must(Read(data))
 	want := tensor.Of([]float32{1, 2, 3, 4})
-	clear(data[bytes.Index(data, want.Bytes()):][:4])
+	before, _, _ := bytes.Cut(data, want.Bytes())
+	clear(data[len(before):][:4])
 	if text := module.String(); !strings.Contains(text, "dense<[0.000000e+00, 2.000000e+00") {
 		t.Error("a constant is a copy of the file's bytes")
 	}
