@@ -105,7 +105,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, args []string) error {
 }
 
 func (f *runFlags) open(path string) (runnable, error) {
-	if strings.EqualFold(filepath.Ext(path), ".mlir") {
+	if isProgram(path) {
 		if len(f.watch) > 0 {
 			return nil, errors.New("--watch is for .tflite models; in an .mlir file, return the value")
 		}

@@ -5,15 +5,19 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/quern-ml/quern"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/format/bytecode"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/stablehlo"
 	lowertf "github.com/quern-ml/quern/internal/lower/tf"
 	lowertfl "github.com/quern-ml/quern/internal/lower/tfl"
+	"github.com/quern-ml/quern/internal/mapfile"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -27,15 +31,28 @@ type mlirFunction struct {
 	inputs, outputs []quern.TensorInfo
 }
 
+// isProgram reports whether a file is MLIR text, by its name, or a StableHLO artifact, by its content.
+func isProgram(path string) bool {
+	if strings.EqualFold(filepath.Ext(path), ".mlir") {
+		return true
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return false
+	}
+	file, err := mapfile.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return bytecode.Is(file.Data)
+}
+
 func openFunction(path string, f *modelFlags) (runnable, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	module, err := ir.Parse(path, text)
-	if err == nil {
-		err = ir.Verify(module)
-	}
+	module, err := bytecode.ReadAny(path, text)
 	if err != nil {
 		return nil, err
 	}

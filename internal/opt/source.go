@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/format/bytecode"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -55,6 +56,9 @@ func Split(file Source) []Source {
 
 // Parse returns the verified module.
 func (s Source) Parse() (*ir.Op, error) {
+	if bytecode.Is(s.Text) {
+		return bytecode.ReadAny(s.Name, s.Text)
+	}
 	module, err := ir.ParseAt(s.Name, s.Line, s.Text)
 	if err != nil {
 		return nil, err

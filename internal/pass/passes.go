@@ -7,6 +7,7 @@ import (
 	"github.com/quern-ml/quern/internal/pass/generic"
 	"github.com/quern-ml/quern/internal/pass/lite"
 	"github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/pass/stablehlo"
 	"github.com/quern-ml/quern/internal/pass/tf"
 	"github.com/quern-ml/quern/internal/rewrite"
 
@@ -45,6 +46,7 @@ func Families() []Family {
 		{"TensorFlow ops", tf.Passes},
 		{"TFLite ops", lite.Passes},
 		{"Quantization", quant.Passes},
+		{"StableHLO", stablehlo.Passes},
 	}
 }
 

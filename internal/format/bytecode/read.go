@@ -4,6 +4,7 @@ package bytecode
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -37,6 +38,22 @@ const (
 
 // Is reports whether data is an artifact, bare or inside a serialized jax.export.Exported.
 func Is(data []byte) bool { return bytes.HasPrefix(unwrap(data), []byte(magic)) }
+
+// ReadAny returns the verified module in a file that is either an artifact or MLIR text.
+func ReadAny(name string, data []byte) (*ir.Op, error) {
+	if Is(data) {
+		module, err := Read(data)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return module, nil
+	}
+	module, err := ir.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	return module, ir.Verify(module)
+}
 
 // unwrap returns the module in a serialized jax.export.Exported, and any other data unchanged.
 func unwrap(data []byte) (module []byte) {

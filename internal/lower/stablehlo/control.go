@@ -42,16 +42,22 @@ func while(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	return in
 }
 
-// composite prefers the rule of the CHLO op that it names, if that is one core op, to the decomposition's polynomials.
-func composite(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
-	name := op.Str("name")
-	if strings.HasPrefix(name, "chlo.") && unaryKinds[name] != "" && len(in) == 1 {
-		return Rules[name](c, op, in)
+// Native returns the CHLO op and attributes that a composite stands for, if core has that op and so
+// does better than the decomposition's polynomials or full sort. Otherwise the name is "".
+func Native(composite *ir.Op) (string, ir.DictAttr) {
+	name := composite.Str("name")
+	attrs, _ := composite.Attr("composite_attributes").(ir.DictAttr)
+	isUnary := strings.HasPrefix(name, "chlo.") && UnaryKinds[name] != "" && len(composite.Results()) == 1
+	isTopK := name == "chlo.top_k" && attrs.Get("k") != nil && len(composite.Results()) == 2
+	if len(composite.Operands()) != 1 || !isUnary && !isTopK {
+		return "", nil
 	}
-	if attrs, _ := op.Attr("composite_attributes").(ir.DictAttr); name == "chlo.top_k" {
-		if k, ok := attrs.Get("k").(ir.IntAttr); ok {
-			return greatest(c, in[0], int(k.Value))
-		}
+	return name, attrs
+}
+
+func composite(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	if name, attrs := Native(op); name != "" {
+		return Rules[name](c, ir.NewOp(name, op.Loc, nil, ir.TypesOf(op.Results()), attrs), in)
 	}
 	return c.Call(c.Func(op, op.Str("decomposition")), in...)
 }

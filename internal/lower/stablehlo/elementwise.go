@@ -11,7 +11,8 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
-var unaryKinds = map[string]core.Kind{
+// UnaryKinds gives the core op for each op with one operand that is just that.
+var UnaryKinds = map[string]core.Kind{
 	"abs": core.Abs, "negate": core.Neg, "sign": core.Sign, "floor": core.Floor, "ceil": core.Ceil,
 	"round_nearest_even": core.RoundEven, "round_nearest_afz": core.RoundAway, "sqrt": core.Sqrt, "rsqrt": core.Rsqrt, "cbrt": core.Cbrt,
 	"exponential": core.Exp, "exponential_minus_one": core.Expm1, "log": core.Log, "log_plus_one": core.Log1p,
@@ -20,13 +21,15 @@ var unaryKinds = map[string]core.Kind{
 	"chlo.erf": core.Erf, "chlo.erfc": core.Erfc, "chlo.tan": core.Tan,
 }
 
-var binaryKinds = map[string]core.Kind{
+// BinaryKinds is UnaryKinds for two operands.
+var BinaryKinds = map[string]core.Kind{
 	"add": core.Add, "subtract": core.Sub, "multiply": core.Mul, "divide": core.Div, "remainder": core.Rem, "power": core.Pow,
 	"maximum": core.Max, "minimum": core.Min, "atan2": core.Atan2, "and": core.And, "or": core.Or, "xor": core.Xor, "complex": core.Complex,
 	"shift_left": core.ShiftLeft, "shift_right_arithmetic": core.ShiftRight, "shift_right_logical": core.ShiftRightLogical,
 }
 
-var comparisons = map[string]core.Kind{
+// Comparisons gives the core op for each direction of compare.
+var Comparisons = map[string]core.Kind{
 	"EQ": core.Equal, "NE": core.NotEqual, "LT": core.Less, "LE": core.LessEqual, "GT": core.Greater, "GE": core.GreaterEqual,
 }
 
@@ -78,7 +81,7 @@ func binary(c *lower.Context, kind core.Kind, x, y *ir.Value) *ir.Value {
 }
 
 func compare(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
-	kind := comparisons[hlo.EnumOf(op, "comparison_direction")]
+	kind := Comparisons[hlo.EnumOf(op, "comparison_direction")]
 	if kind == "" {
 		core.Failf("has no comparison direction")
 	}

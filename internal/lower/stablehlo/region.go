@@ -39,7 +39,7 @@ func combiner(region *ir.Region) core.Kind {
 	if op == nil || !op.Has(ir.Commutative) || !slices.Contains(op.Operands(), x) || !slices.Contains(op.Operands(), y) {
 		return ""
 	}
-	kind := binaryKinds[strings.TrimPrefix(op.Name(), "stablehlo.")]
+	kind := BinaryKinds[strings.TrimPrefix(op.Name(), "stablehlo.")]
 	if _, quantized := x.Quant(); quantized && kind != core.Max && kind != core.Min {
 		return ""
 	}

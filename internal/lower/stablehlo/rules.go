@@ -17,10 +17,10 @@ var Rules = lower.Rules{}
 type single = func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value
 
 func init() {
-	for name, kind := range unaryKinds {
+	for name, kind := range UnaryKinds {
 		add(name, elementwise(func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Unary(kind, in[0]) }))
 	}
-	for name, kind := range binaryKinds {
+	for name, kind := range BinaryKinds {
 		addBinary(name, func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return binary(c, kind, in[0], in[1]) })
 	}
 	addBinary("compare", compare)

@@ -1,0 +1,103 @@
+func.func @division_by_zero() {
+  %in = stablehlo.constant dense<[7, -7, 7]> : tensor<3xi32>
+  %in_y = stablehlo.constant dense<[2, 2, 0]> : tensor<3xi32>
+  %q = stablehlo.divide %in, %in_y : tensor<3xi32>
+  %r = stablehlo.remainder %in, %in_y : tensor<3xi32>
+  check.expect_eq_const %q, dense<[3, -3, -1]> : tensor<3xi32>
+  check.expect_eq_const %r, dense<[1, -1, 7]> : tensor<3xi32>
+  return
+}
+
+func.func @total_order() {
+  %in = stablehlo.constant dense<[-0.0, 0x7F800000, -2.0]> : tensor<3xf32>
+  %y = stablehlo.constant dense<[0.0, 0x7FC00000, -3.0]> : tensor<3xf32>
+  %less = stablehlo.compare LT, %in, %y, TOTALORDER : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xi1>
+  check.expect_eq_const %less, dense<[true, true, false]> : tensor<3xi1>
+  return
+}
+
+func.func @reduce_precision() {
+  %in = stablehlo.constant dense<[1.125, 1.375, -300.0, 0.001]> : tensor<4xf32>
+  %y = stablehlo.reduce_precision %in, format = e4m2 : tensor<4xf32>
+  check.expect_eq_const %y, dense<[1.0, 1.5, 0xFF800000, 0.0]> : tensor<4xf32>
+  return
+}
+
+func.func @quantized_multiply() {
+  %in = stablehlo.constant dense<[1.25, -3.0, 99.0]> : tensor<3xf32>
+  %q = stablehlo.uniform_quantize %in : (tensor<3xf32>) -> tensor<3x!quant.uniform<i8:f32, 0.5:2>>
+  %square = stablehlo.multiply %q, %q : tensor<3x!quant.uniform<i8:f32, 0.5:2>>
+  %y = stablehlo.uniform_dequantize %square : (tensor<3x!quant.uniform<i8:f32, 0.5:2>>) -> tensor<3xf32>
+  check.expect_eq_const %y, dense<[1.0, 9.0, 62.5]> : tensor<3xf32>
+  return
+}
+
+func.func @special_functions() {
+  %in = stablehlo.constant dense<[0.5, 40.0]> : tensor<2xf64>
+  %one = "chlo.constant_like"(%in) {value = 1.0 : f64} : (tensor<2xf64>) -> tensor<2xf64>
+  %bessel = chlo.bessel_i1e %in : tensor<2xf64> -> tensor<2xf64>
+  %trigamma = chlo.polygamma %one, %in : tensor<2xf64>, tensor<2xf64> -> tensor<2xf64>
+  check.expect_almost_eq_const %bessel, dense<[0.156421, 0.062482]> : tensor<2xf64>
+  check.expect_almost_eq_const %trigamma, dense<[4.934802, 0.025315]> : tensor<2xf64>
+  return
+}
+
+func.func @products() {
+  %in = stablehlo.constant dense<[[1, 2], [3, 100]]> : tensor<2x2xi8>
+  %rows = stablehlo.dot_general %in, %in, batching_dims = [0] x [0], contracting_dims = [1] x [1] : (tensor<2x2xi8>, tensor<2x2xi8>) -> tensor<2xi32>
+  %swapped = stablehlo.einsum %in, %in, config = "ab,bc->ca" : (tensor<2x2xi8>, tensor<2x2xi8>) -> tensor<2x2xi32>
+  check.expect_eq_const %rows, dense<[5, 10009]> : tensor<2xi32>
+  check.expect_eq_const %swapped, dense<[[7, 303], [202, 10006]]> : tensor<2x2xi32>
+  return
+}
+
+func.func @convolution_by_batch_groups() {
+  %in = stablehlo.constant dense<[[[1.0, 2.0, 3.0]], [[4.0, 5.0, 6.0]]]> : tensor<2x1x3xf32>
+  %w = stablehlo.constant dense<[[[1.0, 10.0]], [[0.0, -1.0]]]> : tensor<2x1x2xf32>
+  %y = stablehlo.convolution(%in, %w) dim_numbers = [b, f, 0]x[o, i, 0]->[b, f, 0], window = {reverse = [true]}
+      {batch_group_count = 2, feature_group_count = 1} : (tensor<2x1x3xf32>, tensor<2x1x2xf32>) -> tensor<1x2x2xf32>
+  check.expect_eq_const %y, dense<[[[12.0, 23.0], [-4.0, -5.0]]]> : tensor<1x2x2xf32>
+  return
+}
+
+func.func @factor_and_solve() {
+  %in = stablehlo.constant dense<[[4.0, 2.0], [2.0, 10.0]]> : tensor<2x2xf32>
+  %l = stablehlo.cholesky %in, lower = true : tensor<2x2xf32>
+  %x = "stablehlo.triangular_solve"(%l, %in) {left_side = true, lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose NO_TRANSPOSE>}
+      : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+  check.expect_eq_const %l, dense<[[2.0, 0.0], [1.0, 3.0]]> : tensor<2x2xf32>
+  check.expect_eq_const %x, dense<[[2.0, 1.0], [0.0, 3.0]]> : tensor<2x2xf32>
+  return
+}
+
+func.func @real_fft_and_back() {
+  %in = stablehlo.constant dense<[[1.0, 2.0, 4.0], [0.0, -1.0, 5.0]]> : tensor<2x3xf32>
+  %f = stablehlo.fft %in, type = RFFT, length = [2, 3] : (tensor<2x3xf32>) -> tensor<2x2xcomplex<f32>>
+  %y = stablehlo.fft %f, type = IRFFT, length = [2, 3] : (tensor<2x2xcomplex<f32>>) -> tensor<2x3xf32>
+  check.expect_almost_eq %y, %in : tensor<2x3xf32>
+  return
+}
+
+func.func @batch_norm() {
+  %in = stablehlo.constant dense<[[0.0], [0.0], [3.0]]> : tensor<3x1xf32>
+  %two = stablehlo.constant dense<2.0> : tensor<1xf32>
+  %y, %mean, %variance = "stablehlo.batch_norm_training"(%in, %two, %two) {epsilon = 2.0 : f32, feature_index = 1}
+      : (tensor<3x1xf32>, tensor<1xf32>, tensor<1xf32>) -> (tensor<3x1xf32>, tensor<1xf32>, tensor<1xf32>)
+  %dx, %dscale, %doffset = "stablehlo.batch_norm_grad"(%in, %two, %mean, %variance, %in) {epsilon = 2.0 : f32, feature_index = 1}
+      : (tensor<3x1xf32>, tensor<1xf32>, tensor<1xf32>, tensor<1xf32>, tensor<3x1xf32>) -> (tensor<3x1xf32>, tensor<1xf32>, tensor<1xf32>)
+  check.expect_almost_eq_const %y, dense<[[1.0], [1.0], [4.0]]> : tensor<3x1xf32>
+  check.expect_almost_eq_const %dx, dense<[[-0.5], [-0.5], [1.0]]> : tensor<3x1xf32>
+  check.expect_almost_eq_const %dscale, dense<3.0> : tensor<1xf32>
+  return
+}
+
+// The expected words are the generators' published answers for a zero key and counter.
+func.func @random_bits() {
+  %in = stablehlo.constant dense<0> : tensor<2xui64>
+  %state, %a = stablehlo.rng_bit_generator %in, algorithm = THREE_FRY : (tensor<2xui64>) -> (tensor<2xui64>, tensor<1xui64>)
+  %unused, %b = stablehlo.rng_bit_generator %in, algorithm = PHILOX : (tensor<2xui64>) -> (tensor<2xui64>, tensor<1xui32>)
+  check.expect_eq_const %state, dense<[0, 1]> : tensor<2xui64>
+  check.expect_eq_const %a, dense<0x99ba4efe6b200159> : tensor<1xui64>
+  check.expect_eq_const %b, dense<0x6627e8d5> : tensor<1xui32>
+  return
+}
