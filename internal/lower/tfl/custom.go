@@ -2,9 +2,11 @@ package tfl
 
 import (
 	byteorder "encoding/binary"
+	"math"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/format/flexbuffer"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -12,7 +14,12 @@ import (
 
 // Custom holds the meanings of the custom ops that are built in, by custom_code.
 var Custom = map[string]lower.Rule{
-	"Convolution2DTransposeBias": row{rule: transposeConvBias}.lower,
+	"Convolution2DTransposeBias":   row{rule: transposeConvBias}.lower,
+	"MaxPoolingWithArgmax2D":       row{rule: maxPoolArgmax}.lower,
+	"MaxUnpooling2D":               row{rule: maxUnpool}.lower,
+	"TFLite_Detection_PostProcess": row{rule: detect}.lower,
+	"AudioSpectrogram":             row{rule: spectrogram}.lower,
+	"Mfcc":                         row{rule: mfcc}.lower,
 }
 
 func custom(c call) *ir.Value {
@@ -36,24 +43,31 @@ func (c call) structOptions(count int) (padding string, fields []int) {
 	return map[int]string{1: "SAME", 2: "VALID"}[fields[0]], fields[1:]
 }
 
-// transposedExtents returns the size of the image that a window reduces to the given places.
-func transposedExtents(padding string, places, taps, strides []int) []int {
-	extents := make([]int, len(places))
-	for i, n := range places {
-		if extents[i] = (n-1)*strides[i] + taps[i]; padding == "SAME" {
-			extents[i] -= max(taps[i]-(n-1)%max(strides[i], 1)-1, 0)
+// mapOptions reads options that are a FlexBuffers map.
+func (c call) mapOptions() map[string]float64 {
+	data, err := tfl.CustomOptions(c.op)
+	core.Must(err)
+	options, err := flexbuffer.Numbers(data)
+	core.Must(err)
+	for name, value := range options {
+		if math.Abs(value) > math.MaxInt32 && name != "nms_score_threshold" || math.IsNaN(value) {
+			core.Failf("the option %q is out of range", name)
 		}
 	}
-	return extents
+	return options
 }
 
-// transposeConvBias is MediaPipe's transposed convolution, whose options are the padding and the strides across and down.
-func transposeConvBias(c call) *ir.Value {
-	padding, fields := c.structOptions(3)
-	l := c.layer(0, 1, 2)
-	compose.WantRank("the input", l.x, 4)
-	compose.WantRank("the filter", l.w, 4)
-	strides, taps := []int{fields[1], fields[0]}, compose.Spatial(l.w)
-	extents := transposedExtents(padding, compose.Spatial(l.x), taps, strides)
-	return c.lowerLayer(c.transposeLayer(l, forward{extents, compose.Window(padding, extents, taps, strides, nil)}))
+func spectrogram(c call) *ir.Value {
+	o := c.mapOptions()
+	return compose.Spectrogram(c.b, c.in[0], int(o["window_size"]), int(o["stride"]), o["magnitude_squared"] != 0)
+}
+
+// mfcc drops the fractions of its frequency limits, as TFLite does.
+func mfcc(c call) *ir.Value {
+	o := c.mapOptions()
+	bank := compose.MelBank{
+		Rate: float64(c.int(1)), Channels: int(o["filterbank_channel_count"]),
+		Lowest: math.Trunc(o["lower_frequency_limit"]), Highest: math.Trunc(o["upper_frequency_limit"]),
+	}
+	return compose.MFCC(c.b, c.in[0], bank, int(o["dct_coefficient_count"]))
 }

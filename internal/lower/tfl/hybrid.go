@@ -30,8 +30,7 @@ func (c call) hybridProduct(l layer) *ir.Value {
 	} else if sum = c.Convert(c.multiply(l, core.Product{Sum: tensor.Int32}), tensor.Float32); l.asymmetric {
 		sum = c.Sub(sum, c.Mul(zero, c.weightSums(l)))
 	}
-	scales, _ := weightScales(l.weights, sum)
-	return c.Mul(c.Mul(sum, scale), c.Convert(c.factors(scales...), tensor.Float32))
+	return c.Mul(c.Mul(sum, scale), c.Convert(c.factors(weightScales(l.weights, sum)...), tensor.Float32))
 }
 
 // signedWeights allows for early converters, which marked symmetric int8 weights as uint8.

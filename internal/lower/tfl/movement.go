@@ -80,8 +80,7 @@ func oneHot(c call) *ir.Value {
 func concatenate(c call) *ir.Value {
 	parts := slices.Clone(c.in)
 	for i, part := range parts {
-		q, _ := c.op.Operand(i).Quant()
-		if !isQuantized(c.op.Result(0)) || len(q.Scales()) != 1 || c.operand(i) == c.result() {
+		if !isQuantized(c.op.Result(0)) || len(c.quant(i).Scales()) != 1 || c.operand(i) == c.result() {
 			continue
 		}
 		in, out := c.operand(i), c.result()

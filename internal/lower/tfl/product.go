@@ -13,8 +13,8 @@ import (
 // A layer multiplies an input by weights and adds a bias. The result's last axis has the weights' scales.
 type layer struct {
 	x, w, bias *ir.Value
-	// The source operands, whose types hold the scales.
-	input, weights *ir.Value
+	// The types of x and w, which have no scales unless those are quantized.
+	input, weights ir.QuantType
 	// Exactly one way to multiply is set: a window for a convolution, or else a product of matrices.
 	window     *core.Window
 	transposed bool
@@ -23,7 +23,7 @@ type layer struct {
 }
 
 func (c call) layer(x, w, bias int) layer {
-	return layer{x: c.in[x], w: c.in[w], bias: c.optional(bias), input: c.op.Operand(x), weights: c.op.Operand(w)}
+	return layer{x: c.in[x], w: c.in[w], bias: c.optional(bias), input: c.quant(x), weights: c.quant(w)}
 }
 
 func (c call) multiply(l layer, p core.Product) *ir.Value {
@@ -35,14 +35,14 @@ func (c call) multiply(l layer, p core.Product) *ir.Value {
 
 // lowerLayer also applies the op's activation.
 func (c call) lowerLayer(l layer) *ir.Value {
-	if isQuantized(l.input) {
+	if l.input.Scales() != nil {
 		return c.integerLayer(l)
 	}
 	return c.activate(c.floatLayer(l))
 }
 
 func (c call) floatLayer(l layer) *ir.Value {
-	if isQuantized(l.weights) {
+	if l.weights.Scales() != nil {
 		return c.addBias(c.hybridProduct(l), l.bias)
 	}
 	if l.w.DType().IsFloat() {
@@ -66,34 +66,30 @@ func (c call) addBias(sum, bias *ir.Value) *ir.Value {
 	return c.Add(sum, c.Convert(c.Reshape(bias, -1), sum.DType()))
 }
 
-// weightScales returns one scale, or one for each of the result's channels, and the zero point that they share.
-func weightScales(weights, sum *ir.Value) (scales []float64, zero int) {
-	q, ok := weights.Quant()
-	if !ok {
-		core.Failf("the weights have no scale")
-	}
+// weightScales returns one scale, or one for each of the result's channels.
+func weightScales(q ir.QuantType, sum *ir.Value) []float64 {
 	if n := len(q.Scales()); n != 1 && n != sum.Shape()[sum.Rank()-1] || slices.Min(q.Zeros()) != slices.Max(q.Zeros()) {
 		core.Failf("the weights need one zero point, and one scale or one for each of %d channels", sum.Shape()[sum.Rank()-1])
 	}
-	scales = make([]float64, len(q.Scales()))
+	scales := make([]float64, len(q.Scales()))
 	for i, scale := range q.Scales() {
 		scales[i] = float64(checked(scale, q.Zero()).scale)
 	}
-	return scales, int(q.Zero())
+	return scales
 }
 
 func (c call) integerLayer(l layer) *ir.Value {
-	in := affineOf(l.input)
-	p := core.Product{XZero: in.zero, Sum: tensor.Int32}
-	if q, ok := l.weights.Quant(); ok {
-		p.WZero = int(q.Zero())
+	if len(l.input.Scales()) != 1 || l.weights.Scales() == nil {
+		core.Failf("the input needs one scale, and the weights at least one")
 	}
+	in := checked(l.input.Scale(), l.input.Zero())
+	p := core.Product{XZero: in.zero, WZero: int(l.weights.Zero()), Sum: tensor.Int32}
 	if l.x.DType() == tensor.Int16 && (l.bias == nil || l.bias.DType() == tensor.Int64) {
 		p.Sum = tensor.Int64
 	}
 	l.w = c.widenInt4(l.w)
 	sum := c.addBias(c.multiply(l, p), l.bias)
-	factors, _ := weightScales(l.weights, sum)
+	factors := weightScales(l.weights, sum)
 	if _, ok := c.op.Result(0).Quant(); !ok && c.outType() == sum.DType() {
 		return sum
 	}
@@ -140,8 +136,8 @@ func conv2D(c call) *ir.Value {
 	l := c.layer(0, 1, 2)
 	window := c.window(l.x, l.w, "h", "w")
 	l.window = &window
-	if q, ok := l.weights.Quant(); ok && !isQuantized(l.input) {
-		l.asymmetric = slices.Min(q.Scales()) != slices.Max(q.Scales()) || l.w.Shape()[3] != l.x.Shape()[3]
+	if scales := l.weights.Scales(); scales != nil {
+		l.asymmetric = slices.Min(scales) != slices.Max(scales) || l.w.Shape()[3] != l.x.Shape()[3]
 	}
 	return c.lowerLayer(l)
 }

@@ -37,6 +37,12 @@ func checked(scale float64, zero int64) affine {
 	return affine{float32(scale), int(zero)}
 }
 
+// quant returns operand i's element type, or one with no scales if that is not quantized.
+func (c call) quant(i int) ir.QuantType {
+	q, _ := c.op.Operand(i).Quant()
+	return q
+}
+
 func (c call) operand(i int) affine { return affineOf(c.op.Operand(i)) }
 func (c call) result() affine       { return affineOf(c.op.Result(0)) }
 func (c call) outType() tensor.DType {
@@ -171,8 +177,13 @@ func (c call) centered(i int) *ir.Value { return c.offset(c.in[i], c.operand(i).
 
 // rescale multiplies integers by a factor in fixed point, and saturates.
 func (c call) rescale(x *ir.Value, factor float64, dtype tensor.DType) *ir.Value {
+	return c.requantize(x, 0, dtype, factor)
+}
+
+// requantize is like rescale with a zero point, and with factors that may lie along the last axis.
+func (c call) requantize(x *ir.Value, zero int, dtype tensor.DType, factors ...float64) *ir.Value {
 	least, greatest := dtype.Range()
-	return c.Requantize(x, c.factors(factor), c.Int(tensor.Int32, 0), dtype, int(least), int(greatest))
+	return c.Requantize(x, c.factors(factors...), c.Int(tensor.Int32, zero), dtype, int(least), int(greatest))
 }
 
 // finish rescales integers to the result's type, and applies the op's activation. The factors lie along the last axis.

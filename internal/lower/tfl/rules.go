@@ -182,6 +182,27 @@ var table = []row{
 	{"scatter_nd", scatterND, stored, nil},
 	{"sparse_to_dense", sparseToDense, stored, nil},
 
+	{"embedding_lookup", embeddingLookup, stored, nil},
+	{"embedding_lookup_sparse", embeddingLookupSparse, viaFloat, nil},
+	{"hashtable_lookup", sortedLookup, stored, nil},
+	{"hashtable", hashTable, stored, nil},
+	{"hashtable_import", importTable, stored, nil},
+	{"hashtable_find", findInTable, stored, nil},
+	{"hashtable_size", tableSize, stored, nil},
+	{"lsh_projection", lshProjection, stored, nil},
+	{"skip_gram", skipGram, stored, nil},
+
+	{"lstm unidirectional_sequence_lstm", lstm, integer, nil},
+	{"bidirectional_sequence_lstm", bidirectionalLSTM, integer, nil},
+	{"basic_lstm", basicLSTM, integer, nil},
+	{"rnn unidirectional_sequence_rnn", rnn, integer, nil},
+	{"bidirectional_sequence_rnn", bidirectionalRNN, integer, nil},
+	{"svdf", svdf, integer, nil},
+
+	{"random_uniform", randomUniform, stored, nil},
+	{"random_standard_normal", randomNormal, stored, nil},
+	{"multinomial", multinomial, viaFloat, nil},
+
 	{"while", while, stored, nil},
 	{"if", branch, stored, nil},
 	{"var_handle", varHandle, stored, nil},
