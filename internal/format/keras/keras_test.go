@@ -18,15 +18,17 @@ import (
 const unsupported = "with_lambda.keras"
 
 func recorded(t testing.TB) map[string][]byte {
-	archive, err := zip.OpenReader("testdata/models.zip")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer archive.Close()
 	files := map[string][]byte{}
-	for _, file := range archive.File {
-		if files[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {
+	for _, path := range []string{"testdata/models.zip", "testdata/models2.zip"} {
+		archive, err := zip.OpenReader(path)
+		if err != nil {
 			t.Fatal(err)
+		}
+		defer archive.Close()
+		for _, file := range archive.File {
+			if files[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
 	return files

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-const maxNesting = 64
+const maxNesting = 16
 
 // layer is one entry of a configuration: a layer, a keras.ops operation or a whole model.
 type layer struct {
@@ -16,6 +16,8 @@ type layer struct {
 	// layers holds a model's layers, or those that a wrapper wraps.
 	layers  []*layer
 	weights *store
+	// mirrored says that the layer runs against the direction that its configuration gives.
+	mirrored bool
 }
 
 // wrapped lists, for each wrapper, the keys of its inner layers in the configuration and their groups among the weights.
@@ -28,7 +30,7 @@ var wrapped = map[string][][2]string{
 
 func newLayer(spec value, depth int) *layer {
 	if depth > maxNesting {
-		failf("models are nested more than %d deep", maxNesting)
+		failf("layers are nested more than %d deep", maxNesting)
 	}
 	l := &layer{class: spec.class(), spec: spec, config: spec.field("config")}
 	l.name = spec.field("name").or(l.config.field("name")).text()
@@ -43,6 +45,10 @@ func newLayer(spec value, depth int) *layer {
 	}
 	for _, spec := range inner {
 		l.layers = append(l.layers, newLayer(spec, depth+1))
+	}
+	if l.class == "Bidirectional" && len(l.layers) == 1 { // Keras 2 describes only the forward layer
+		l.layers = append(l.layers, newLayer(inner[0], depth+1))
+		l.layers[1].mirrored = true
 	}
 	return l
 }

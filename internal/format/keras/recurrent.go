@@ -207,17 +207,11 @@ func (c *call) bidirectional() []*ir.Value {
 	x, initial := c.sequenceAndStates()
 	mask := c.arg(2, "mask").or(value{c.masks[x]})
 	var outputs, states []*ir.Value
-	for i := range 2 {
-		l := *c.layer.layers[min(i, len(c.layer.layers)-1)]
-		backwards := l.config.field("go_backwards").isTrue()
-		if len(c.layer.layers) == 1 {
-			// Keras 2 describes only the forward layer.
-			l.weights, backwards = &store{slices.Collect(slices.Chunk(l.weights.tensors, len(l.weights.tensors)/2))[i]}, backwards != (i == 1)
-		}
+	for i, l := range c.layer.layers {
 		sequences := l.config.field("return_sequences")
 		args := []value{{x}, listOf(initial[i*len(initial)/2 : (i+1)*len(initial)/2]...), mask}
-		inner := c.enter(&l, args, value{map[string]any{"zero_output_for_mask": sequences.raw}})
-		results := inner.recurrent(backwards)
+		inner := c.enter(l, args, value{map[string]any{"zero_output_for_mask": sequences.raw}})
+		results := inner.recurrent(inner.flag("go_backwards") != l.mirrored)
 		inner.finish(results)
 		if i == 1 && sequences.isTrue() {
 			results[0] = c.Do("ReverseV2", results[0], c.Ints(1))

@@ -12,7 +12,10 @@ import (
 func Passes(canonical ...[]rewrite.Pattern) []rewrite.Pass {
 	canonicalize := func(module *ir.Op) error { return rewrite.Apply(module, canonical...) }
 	return []rewrite.Pass{
-		{Name: "canonicalize", Summary: "Fold constants, simplify ops and remove those that nothing uses", Setup: rewrite.Plain(canonicalize)},
+		{Name: "canonicalize", Summary: "Fold constants, simplify ops and remove those that nothing uses", Setup: func(options *flag.FlagSet) rewrite.Run {
+			options.Bool("test-convergence", true, "fail if the rewrites never settle; always on")
+			return canonicalize
+		}},
 		{Name: "cse", Summary: "Merge pure ops that compute the same thing", Setup: infallible(rewrite.CSE)},
 		{Name: "inline", Summary: "Replace calls with the bodies of their callees", Setup: func(options *flag.FlagSet) rewrite.Run {
 			cleanUp := options.String("default-pipeline", "canonicalize", "what runs before and after: canonicalize, or nothing if empty")
