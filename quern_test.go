@@ -89,6 +89,19 @@ func TestGoroutines(t *testing.T) {
 	}
 }
 
+func TestSteadyRunAllocatesNothing(t *testing.T) {
+	for _, name := range []string{"classifier", "counter"} {
+		model := must(quern.Load("testdata/"+name+".tflite", quern.WithCustomOp("Scale", scale)))
+		ctx, input, outputs := t.Context(), noise(model, 0, 1)[0], make([]*tensor.Tensor, 1)
+		run := func() { must(0, model.RunInto(ctx, outputs, input)) }
+		run()
+		run()
+		if count := testing.AllocsPerRun(20, run); count != 0 {
+			t.Errorf("a run of %s allocates %v times", name, count)
+		}
+	}
+}
+
 func TestQuantize(t *testing.T) {
 	info := loadQuantized().Inputs()[0]
 	stored := must(info.Quantize(tensor.Of([]float64{-1, 0, 0.2, 1, 9})))

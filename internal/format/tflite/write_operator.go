@@ -77,7 +77,7 @@ func (w *operatorWriter) state(v *ir.Value) int {
 		if q, ok := v.Quant(); ok && q.Storage == tensor.Int8 {
 			zero = q.Zero()
 		}
-		if dense.Stored().Len() > 0 && (!dense.Splat() || dense.Stored().Float(0) != float64(zero)) {
+		if dense.Stored().Len() > 0 && (!dense.Splat() || v.DType() == tensor.String || dense.Stored().Float(0) != float64(zero)) {
 			failf("starts from a constant state that is not zero, which a .tflite file cannot hold")
 		}
 		return w.variable(cmp.Or(v.Op().Loc.Name, "state"), dense.Type().WithElem(v.Elem()))
