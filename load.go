@@ -64,7 +64,7 @@ func Load(path string, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := load(path, mapping.Data, options)
+	m, err := load(path, mapping.Data, append([]Option{func(s *settings) { s.Evict = mapping.Evict }}, options...))
 	if err != nil {
 		return nil, errors.Join(err, mapping.Close())
 	}

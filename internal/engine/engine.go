@@ -31,6 +31,8 @@ type Options struct {
 	Reference bool
 	// Brief says that the program will run only a few times, so that slow preparation would not pay.
 	Brief bool
+	// Evict, if set, is called every few megabytes as weights are packed, to let go of the memory that they came from.
+	Evict func()
 	// Target is the instruction set; nil means this machine's best.
 	Target *isa.Target
 

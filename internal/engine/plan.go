@@ -22,7 +22,7 @@ type placement struct {
 }
 
 func plan(groups []*group, results []*node, inputs int, options Options) ([]*step, *weights) {
-	p := &planner{Options: options, weights: newWeights()}
+	p := &planner{Options: options, weights: newWeights(options.Evict)}
 	outputs := make([]*view, len(results))
 	for i, n := range results {
 		outputs[i] = tensorView(inputs+i, n)

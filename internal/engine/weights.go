@@ -21,13 +21,22 @@ type weights struct {
 	jobs   []func(memory []byte)
 	shared map[string]*view
 	copies map[*byte]*buffer
+
+	evict   func()
+	evicted int // the size at the last call of evict
 }
 
-func newWeights() *weights { return &weights{shared: map[string]*view{}, copies: map[*byte]*buffer{}} }
+func newWeights(evict func()) *weights {
+	return &weights{shared: map[string]*view{}, copies: map[*byte]*buffer{}, evict: evict}
+}
 
 const cacheLine = 64
 
 func (w *weights) reserve(size int) *buffer {
+	const evictEvery = 2 << 20
+	if w.evict != nil && w.size+size-w.evicted > evictEvery {
+		w.jobs, w.evicted = append(w.jobs, func([]byte) { w.evict() }), w.size
+	}
 	b := &buffer{space: weightSpace, offset: w.size, size: size, placed: true}
 	w.size += roundUp(size, cacheLine)
 	return b
@@ -60,7 +69,9 @@ func (w *weights) fill(memory []byte) {
 		helpers.Go(work)
 	}
 	work()
-	helpers.Wait()
+	if helpers.Wait(); w.evict != nil {
+		w.evict()
+	}
 }
 
 // packing is what decides the layout of a product's weights.

@@ -38,6 +38,13 @@ func Open(path string) (*File, error) {
 	return &File{Data: data}, err
 }
 
+// Evict takes a mapped file's pages out of the process's resident memory. They come back if they are read again.
+func (f *File) Evict() {
+	if f.mapped {
+		evictMemory(f.Data)
+	}
+}
+
 // Close releases the memory. Nothing may refer to Data afterwards.
 func (f *File) Close() error {
 	data, mapped := f.Data, f.mapped

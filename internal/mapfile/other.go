@@ -10,3 +10,5 @@ import (
 func mapMemory(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 
 func unmapMemory([]byte) error { return nil }
+
+func evictMemory([]byte) {}

@@ -13,3 +13,5 @@ func mapMemory(file *os.File, size int) ([]byte, error) {
 }
 
 func unmapMemory(data []byte) error { return unix.Munmap(data) }
+
+func evictMemory(data []byte) { _ = unix.Madvise(data, unix.MADV_DONTNEED) }

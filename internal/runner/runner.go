@@ -28,6 +28,10 @@ type Options struct {
 	MaxBytes int
 	// Reference computes as TFLite's reference kernels do, in plain Go.
 	Reference bool
+	// Brief says that there will be only a few runs, so that slow preparation would not pay.
+	Brief bool
+	// Evict is called as weights are packed; see engine.Options.
+	Evict func()
 	// Watch lists values of the function's top block, which a run returns after the function's results.
 	Watch []*ir.Value
 }

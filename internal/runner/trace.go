@@ -170,6 +170,8 @@ func (t *tracer) compile(options Options) {
 	}
 	var err error
 	t.s.inputs = t.inputSlots
-	t.s.program, err = engine.Compile(t.inputs, t.outputs, engine.Options{Threads: options.Threads, MaxBytes: options.MaxBytes, Reference: options.Reference})
+	t.s.program, err = engine.Compile(t.inputs, t.outputs, engine.Options{
+		Threads: options.Threads, MaxBytes: options.MaxBytes, Reference: options.Reference, Brief: options.Brief, Evict: options.Evict,
+	})
 	core.Must(err)
 }
