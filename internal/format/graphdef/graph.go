@@ -2,6 +2,7 @@
 package graphdef
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
@@ -68,6 +69,19 @@ func Decode(data wire.Message) *Graph {
 		}
 	}
 	return g
+}
+
+// Is reports whether data starts like a GraphDef: as text, or with a node that starts with its name.
+func Is(data []byte) bool {
+	if IsText(data) {
+		return true
+	}
+	const nodeTag, nameTag = graphNode<<3 | 2, nodeName<<3 | 2
+	if len(data) == 0 || data[0] != nodeTag {
+		return false
+	}
+	_, n := binary.Uvarint(data[1:])
+	return n > 0 && 1+n < len(data) && data[1+n] == nameTag
 }
 
 // Parse reads a GraphDef in binary or text form.

@@ -2,6 +2,7 @@ package graphdef
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -51,10 +52,13 @@ func (im *Importer) newScope(name string, body *Body) *scope {
 	return s
 }
 
+// ErrNoNode is the failure of a name that is not in the graph.
+var ErrNoNode = errors.New("the graph has no node")
+
 func (s *scope) node(name string) *Node {
 	node := s.body.byName[name]
 	if node == nil {
-		wire.Failf("the graph has no node named %q", name)
+		wire.Failf("%w named %q", ErrNoNode, name)
 	}
 	return node
 }

@@ -2,6 +2,7 @@
 package savedmodel
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -17,7 +18,7 @@ import (
 
 // Field numbers, by message.
 const (
-	modelMetaGraph = 2
+	modelVersion, modelMetaGraph = 1, 2
 
 	metaInfo, metaGraph, metaSaver, metaCollections, metaSignatures, metaAssets = 1, 2, 3, 4, 5, 6
 
@@ -48,6 +49,12 @@ type reader struct {
 	bundle  *bundle
 	sources map[*graphdef.Node]source
 	globals map[*graphdef.Node]*ir.Op
+}
+
+// Is reports whether data starts like the saved_model.pb or saved_model.pbtxt in a SavedModel's folder.
+func Is(data []byte) bool {
+	return bytes.HasPrefix(data, wire.Message{}.WithInt(modelVersion, 1)) && len(data) > 2 && data[2] == modelMetaGraph<<3|2 ||
+		bytes.HasPrefix(data, []byte("saved_model_schema_version"))
 }
 
 // Read returns a module with a function for each signature and a global tensor for each variable that they use.
