@@ -12,9 +12,11 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/format/graphdef"
+	"github.com/quern-ml/quern/internal/format/keras"
 	"github.com/quern-ml/quern/internal/format/savedmodel"
 	"github.com/quern-ml/quern/internal/format/tflite"
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/pass/fold"
 )
 
 // format is a kind of file that can be converted.
@@ -26,6 +28,7 @@ type format struct {
 // formats are tried in order. Those with a mark of their own come first.
 var formats = []format{
 	{tflite.Is, func(_ *conversion, data []byte) (*ir.Op, error) { return tflite.Read(data) }},
+	{keras.Is, func(_ *conversion, data []byte) (*ir.Op, error) { return keras.Read(data, fold.Types) }},
 	{savedmodel.Is, func(c *conversion, _ []byte) (*ir.Op, error) { return c.readSavedModel(filepath.Dir(c.path)) }},
 	{isMLIR, (*conversion).readMLIR},
 	{graphdef.Is, (*conversion).readGraphDef},
