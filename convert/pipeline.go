@@ -52,8 +52,6 @@ var lowering = []step{
 	{"tf-shape-inference", "", branches + " " + handles},
 	{"canonicalize", "", tfOps},
 
-	// A loop is recognised as an LSTM while it still has its tensor lists.
-	{"tfl-fuse-lstm", "", loops},
 	{"tfl-lower-static-tensor-list", "", "tf.TensorList tf.EmptyTensorList"},
 	{"tf-einsum", "", "tf.Einsum"},
 	{"tfl-identify-dilated-conv", "", "tf.SpaceToBatchND"},
