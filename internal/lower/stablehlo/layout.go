@@ -92,7 +92,17 @@ func beneath(perm, list []int) []int {
 	return hlo.Pick(list, hlo.Inverse(perm))
 }
 
-// elementwise applies a rule beneath the broadcasts and transposes of its operands.
+// onlyArray returns the place of the one value that is not a scalar, or −1.
+func onlyArray(values []*ir.Value) int {
+	isArray := func(v *ir.Value) bool { return v.Rank() > 0 }
+	first := slices.IndexFunc(values, isArray)
+	if slices.ContainsFunc(values[first+1:], isArray) {
+		return -1
+	}
+	return first
+}
+
+// elementwise applies a rule beneath the broadcasts, reshapes and transposes of its operands.
 func elementwise(rule single) lower.Rule {
 	return expressed(lower.Single(func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		var shape tensor.Shape
@@ -102,6 +112,11 @@ func elementwise(rule single) lower.Rule {
 				core.Failf("shapes %v and %v do not match", shape, v.Shape())
 			}
 			shape, in[i] = joint, unstretched(v)
+		}
+		if i := onlyArray(in); i >= 0 && in[i].From(core.Reshape) != nil {
+			outer := in[i].Shape()
+			in[i] = in[i].Op().Operand(0)
+			return stretch(c, op, c.Reshape(rule(c, op, in), outer...), shape)
 		}
 		inner, perm := peel(c, in...)
 		result := rule(c, op, inner)

@@ -33,7 +33,7 @@ func broadcast(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 
 func broadcastInDim(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	shape, x := resultShape(c, op, in, 1), unstretched(in[0])
-	if x.Shape().Len() == 1 {
+	if x.Shape().Len() == 1 && x.From(core.Constant) != nil {
 		return stretch(c, op, c.Reshape(x), shape)
 	}
 	return stretch(c, op, placeAxes(c, withRank(c, x, in[0].Rank()), op.Ints("broadcast_dimensions"), len(shape)), shape)

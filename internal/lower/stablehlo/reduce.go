@@ -23,7 +23,7 @@ func reduce(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		result := c.Reshape(c.Transpose(c.Reduce(kind, inner[0], hlo.Pick(perm, axes)...), perm...), shape...)
 		return []*ir.Value{withInit(c, kind, inits[0], result)}
 	}
-	if kind := extremeSought(c, op, inits); kind != "" && from.Len() > 0 {
+	if kind := extremeSought(c, op, values, inits); kind != "" && from.Len() > 0 {
 		x, key := values[0], values[0]
 		best, seek := c.Reduce(kind, x, axes...), kind
 		if kind == core.Min && x.DType().IsFloat() { // NaN wins here too, and ArgReduce takes it for the greatest
@@ -67,9 +67,9 @@ func reducePairs(c *lower.Context, region *ir.Region, values []*ir.Value) []*ir.
 }
 
 // extremeSought returns Max or Min if a reduce op finds the first greatest or least value and its index, and otherwise "".
-func extremeSought(c *lower.Context, op *ir.Op, inits []*ir.Value) core.Kind {
+func extremeSought(c *lower.Context, op *ir.Op, values, inits []*ir.Value) core.Kind {
 	axes := op.Ints("dimensions")
-	if len(inits) != 2 || len(axes) != 1 || !countsAlong(op.Operand(1), axes[0]) || !isIdentity(core.Add, inits[1]) {
+	if len(inits) != 2 || len(axes) != 1 || !countsAlong(values[1], axes[0]) || !isIdentity(core.Add, inits[1]) {
 		return ""
 	}
 	body, dtype := op.Body(), inits[0].DType()
@@ -105,9 +105,20 @@ func extremeSought(c *lower.Context, op *ir.Op, inits []*ir.Value) core.Kind {
 	return ""
 }
 
+// countsAlong reports whether each element of v is known to be its own index along an axis.
 func countsAlong(v *ir.Value, axis int) bool {
-	source := v.Op()
-	return source.Is("stablehlo.iota", "stablehlo.dynamic_iota") && source.Int("iota_dimension") == axis && v.DType().IsInteger()
+	known := unstretched(v).Const()
+	if known == nil || !v.DType().IsInteger() {
+		return false
+	}
+	shape := slices.Concat(slices.Repeat([]int{1}, v.Rank()-known.Rank()), known.Shape())
+	extent, stride := v.Shape()[axis], tensor.Shape(shape).Strides()[axis]
+	for i := range known.Len() {
+		if known.Int(i) != int64(i/stride%extent) {
+			return false
+		}
+	}
+	return shape[axis] == extent
 }
 
 // onlyChooses reports whether a block does nothing but compare its arguments and select among them.

@@ -138,6 +138,10 @@ func (t trace) raise(op *ir.Op, inputs []*ir.Value, onScalars bool) {
 	})
 	if err == nil {
 		rewrite.Replace(op, results...)
+		return
+	}
+	for _, result := range op.Results() { // its users can still be raised
+		delete(t.Values, result)
 	}
 }
 

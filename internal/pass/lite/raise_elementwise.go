@@ -42,7 +42,7 @@ var (
 	binaryFormulas = map[core.Kind]func(b builder, x, y *ir.Value) *ir.Value{
 		core.Complex: builder.complex, core.Rem: builder.remainder, core.And: builder.bitwiseAnd,
 		core.Or:        func(b builder, x, y *ir.Value) *ir.Value { return b.sub(b.add(x, y), b.bitwiseAnd(x, y)) },
-		core.ShiftLeft: builder.shiftLeft,
+		core.ShiftLeft: builder.shiftLeft, core.ShiftRightLogical: builder.shiftRightLogical,
 	}
 )
 
@@ -191,6 +191,19 @@ func (b builder) shiftLeft(x, y *ir.Value) *ir.Value {
 	bits, places := x.DType().Bits(), b.cast(y, tensor.Int32)
 	places = b.where(b.less(places, b.index(0)), b.index(bits), b.apply("tfl.minimum", places, b.index(bits)))
 	return b.mul(x, b.gather(b.constant(placeValues(x.DType(), 1)), places, 0, 0))
+}
+
+// shiftRightLogical uses the kernel for unsigned integers, which does not take a count past the last bit.
+func (b builder) shiftRightLogical(x, y *ir.Value) *ir.Value {
+	if x.DType().IsSigned() {
+		unsigned := func(v *ir.Value) *ir.Value {
+			return b.Value("tfl.bitcast", v.Tensor().WithElem(ir.Scalar(v.DType()-tensor.Int2+tensor.Uint2)), nil, v)
+		}
+		shifted := b.shiftRightLogical(unsigned(x), unsigned(y))
+		return b.Value("tfl.bitcast", shifted.Tensor().WithElem(x.Elem()), nil, shifted)
+	}
+	inRange := b.less(y, b.integer(y, x.DType().Bits()))
+	return b.mul(b.apply("tfl.right_shift", x, b.mul(y, b.cast(inRange, y.DType()))), b.cast(inRange, x.DType()))
 }
 
 // bitwiseAnd takes a remainder for a mask of low bits, and otherwise multiplies bit by bit along a new axis.

@@ -13,8 +13,8 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
-// InlineCalledModules replaces each tf.XlaCallModule, the op in which jax2tf wraps a model, with the program that it holds.
-func InlineCalledModules(module *ir.Op) error {
+// inlineCalledModules replaces each tf.XlaCallModule, the op in which jax2tf wraps a model, with the program that it holds.
+func inlineCalledModules(module *ir.Op) error {
 	var failures []error
 	module.Walk(func(op *ir.Op) {
 		if !op.Is("tf.XlaCallModule") || op.Str("module") == "" {

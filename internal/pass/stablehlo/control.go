@@ -3,12 +3,30 @@ package stablehlo
 import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/ir"
+	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
+	"github.com/quern-ml/quern/internal/pass/fold"
+	"github.com/quern-ml/quern/internal/pass/lite"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
-// PrepareForLite inlines calls and composites, and turns StableHLO's loops and branches into TFLite's.
-func PrepareForLite(module *ir.Op) error {
+// legalize rebuilds StableHLO from TFLite's builtins. An op that has no such form stays, for tfl-runtime-verify to report.
+func legalize(module *ir.Op) error {
+	err := prepareForLite(module)
+	if err == nil {
+		err = fold.InferShapes(module, allRules()...)
+	}
+	if err == nil { // weights may have come through casts, or as a loop's operands
+		err = rewrite.Apply(module, fold.Patterns(fold.Rules...), lite.Canonical)
+	}
+	if err != nil {
+		return err
+	}
+	return lite.Raise(module, lowerhlo.Rules)
+}
+
+// prepareForLite inlines calls and composites, and turns StableHLO's loops and branches into TFLite's.
+func prepareForLite(module *ir.Op) error {
 	if err := inlineAll(module); err != nil {
 		return err
 	}
