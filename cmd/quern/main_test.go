@@ -8,7 +8,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"quern": main}) }
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"quern": main, "tf-opt": main}) }
 
 // TestScripts runs testdata/*.txtar, with $REPO set to the top of the repository.
 func TestScripts(t *testing.T) {

@@ -190,6 +190,11 @@ func I64Array(values ...int) DenseArrayAttr {
 	return DenseArrayAttr{tensor.FromInts(tensor.Int64, values...)}
 }
 
+// I32Array returns array<i32: a, b, …>.
+func I32Array(values ...int) DenseArrayAttr {
+	return DenseArrayAttr{tensor.FromInts(tensor.Int32, values...)}
+}
+
 // IntsOf returns the integers of an array, dense array or dense attribute; nil for any other.
 func IntsOf(attr Attr) []int {
 	switch a := attr.(type) {

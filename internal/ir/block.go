@@ -83,7 +83,12 @@ func (b *Block) InsertArg(i int, t Type) *Value {
 }
 
 // RemoveArg drops argument i, which must be unused.
-func (b *Block) RemoveArg(i int) { b.args = renumber(slices.Concat(b.args[:i], b.args[i+1:]), i) }
+func (b *Block) RemoveArg(i int) { b.RemoveArgs(i, i+1) }
+
+// RemoveArgs drops the arguments from start up to end, which must be unused.
+func (b *Block) RemoveArgs(start, end int) {
+	b.args = renumber(slices.Concat(b.args[:start], b.args[end:]), start)
+}
 
 // First returns the first op, or nil.
 func (b *Block) First() *Op { return b.first }

@@ -9,6 +9,7 @@ import (
 type OpDef struct {
 	Name string
 	// Operands and Results are names, separated by spaces. "name?" is optional and "name..." is variadic.
+	// In text, several results take these names unless the first is "_".
 	Operands, Results string
 	// Attrs lists the inherent attributes, which print as properties.
 	Attrs   []AttrDef
@@ -18,7 +19,7 @@ type OpDef struct {
 	Syntax string
 	// Hooks holds the parts of Syntax that are not built in.
 	Hooks Hooks
-	// ResultName, if set, names the first result in text, as in %cst. Several declared results take their declared names.
+	// ResultName, if set, names the first result in text, as in %cst.
 	ResultName func(op *Op) string
 	// ArgName, if set, names the arguments of the op's regions in text, in place of %arg0, %arg1, ….
 	ArgName string

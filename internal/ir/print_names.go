@@ -87,7 +87,7 @@ func (n *namer) results(op *Op) {
 		n.name(op.results[0], "", count)
 	case def.ResultName != nil:
 		n.name(op.results[0], def.ResultName(op), count)
-	case len(def.derive().results) > 1 && op.checkCounts() == nil:
+	case len(def.derive().results) > 1 && def.derive().results[0].name != "_" && op.checkCounts() == nil:
 		declared := def.derive().results
 		for i, g := range declared {
 			if start, end := declared.span(i, count, nil); start < end {

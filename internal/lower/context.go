@@ -61,6 +61,9 @@ type Context struct {
 	LoadVariable func(name string) *ir.Value
 	// RunRegion, if set, takes over Call; a runner sets it in eager mode to use compiled code.
 	RunRegion func(region *ir.Region, args []*ir.Value) ([]*ir.Value, error)
+	// RunHeads, if set, runs the ops of a region that come before end once for each list of arguments, in parallel
+	// if it can, and returns for each run the values that the later ops need.
+	RunHeads func(region *ir.Region, end *ir.Op, args [][]*ir.Value) ([]ir.Mapping, error)
 	// Values maps each source value that has been lowered, and is still in scope, to its core value.
 	Values ir.Mapping
 

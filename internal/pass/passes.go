@@ -5,9 +5,11 @@ import (
 	"github.com/quern-ml/quern/internal/pass/executor"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/pass/generic"
+	"github.com/quern-ml/quern/internal/pass/graph"
 	"github.com/quern-ml/quern/internal/pass/lite"
 	"github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/pass/stablehlo"
+	"github.com/quern-ml/quern/internal/pass/target"
 	"github.com/quern-ml/quern/internal/pass/tf"
 	"github.com/quern-ml/quern/internal/rewrite"
 
@@ -47,6 +49,9 @@ func Families() []Family {
 		{"TFLite ops", lite.Passes},
 		{"Quantization", quant.Passes},
 		{"StableHLO", stablehlo.Passes},
+		{"Fitting a TFLite model to an accelerator", target.Passes},
+		{"Resources, devices and loops", graph.Passes},
+		{"For other runtimes: quern cannot run what these emit", graph.ForOtherRuntimes},
 	}
 }
 

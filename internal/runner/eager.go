@@ -27,7 +27,7 @@ type eager struct {
 func (x *execution) runEagerly(s *segment, values []value) ([]value, error) {
 	start := time.Now()
 	e := &eager{execution: x, c: x.newContext(), fixed: map[*tensor.Tensor]bool{}, loaded: map[string]*ir.Value{}}
-	e.c.Eager, e.c.LoadVariable, e.c.RunRegion = true, e.load, e.runRegion
+	e.c.Eager, e.c.LoadVariable, e.c.RunRegion, e.c.RunHeads = true, e.load, e.runRegion, e.runHeads
 	for i, v := range s.live {
 		e.c.Values[v] = values[i].build(&e.c.Builder, func(leaf value) *ir.Value {
 			if leaf.fixed {

@@ -13,6 +13,7 @@ const maxSegments = 16
 // routine is a region that the runner can call.
 type routine struct {
 	block    *ir.Block
+	end      *ir.Op      // where it stops: the terminator, unless it is a head
 	captured []*ir.Value // what it uses from outside, which it takes after its arguments
 	results  []*ir.Value
 	entry    point
@@ -32,7 +33,7 @@ type point struct {
 
 func newRoutine(region *ir.Region, watch []*ir.Value) *routine {
 	block := region.Entry()
-	r := &routine{block: block, results: slices.Concat(block.Last().Operands(), watch), after: map[*ir.Op]*point{}}
+	r := &routine{block: block, end: block.Last(), results: slices.Concat(block.Last().Operands(), watch), after: map[*ir.Op]*point{}}
 	if !region.Op().Has(ir.Isolated) {
 		r.captured = capturedBy(region)
 	}

@@ -49,7 +49,7 @@ type program struct {
 	options      Options
 	initializers []*ir.Op
 	firstValues  map[string]ir.DenseAttr
-	routines     sync.Map // from *ir.Region to *routine
+	routines     sync.Map // from *ir.Region, or the *ir.Op that ends a head, to *routine
 	compiling    sync.Mutex
 	executions   pool[execution]
 }

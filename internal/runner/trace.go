@@ -35,7 +35,7 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 		t.Values[v] = t.enter(values[i])
 		s.in = append(s.in, t.leave(t.Values[v], false))
 	}
-	defined, err := t.lowerFrom(at.op)
+	defined, err := t.lowerFrom(at.op, r.end)
 	if err != nil {
 		return nil, err
 	}
@@ -62,10 +62,10 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 	return s, t.Try(func() { t.compile(x.options) })
 }
 
-// lowerFrom lowers ops up to the end of the block or the first that is deferred, and returns their results.
-func (t *tracer) lowerFrom(op *ir.Op) (defined []*ir.Value, err error) {
+// lowerFrom lowers ops up to end or the first that is deferred, and returns their results.
+func (t *tracer) lowerFrom(op, end *ir.Op) (defined []*ir.Value, err error) {
 	var folded int64
-	for ; op.Next() != nil; op = op.Next() {
+	for ; op != end; op = op.Next() {
 		if op.Has(ir.Constant) {
 			continue // lowered if it is used
 		}

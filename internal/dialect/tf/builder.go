@@ -34,13 +34,17 @@ func (b Builder) With(name string, attrs ir.Attrs, operands ...*ir.Value) *ir.Va
 }
 
 // Do is With for an op with no attributes.
-func (b Builder) Do(name string, operands ...*ir.Value) *ir.Value { return b.With(name, nil, operands...) }
+func (b Builder) Do(name string, operands ...*ir.Value) *ir.Value {
+	return b.With(name, nil, operands...)
+}
 
 // Const creates a constant.
 func (b Builder) Const(t *tensor.Tensor) *ir.Value { return Const(b.Builder, t) }
 
 // Ints creates an int32 vector.
-func (b Builder) Ints(values ...int) *ir.Value { return b.Const(tensor.FromInts(tensor.Int32, values...)) }
+func (b Builder) Ints(values ...int) *ir.Value {
+	return b.Const(tensor.FromInts(tensor.Int32, values...))
+}
 
 // Int creates an int32 scalar.
 func (b Builder) Int(n int) *ir.Value { return b.Const(tensor.FromInts(tensor.Int32, n).Reshape()) }

@@ -10,6 +10,7 @@ var dataOps = []row{
 	{"DecodeAndCropJpeg", pure, "string int32 > uint8",
 		"acceptable_fraction=1.0 channels=0 dct_method='' fancy_upscaling=true ratio=1 try_recover_truncated=false"},
 	{"DecodeGif", pure, "string > uint8", ""},
+	{"RaggedTensorToVariant", pure, "RAGGED_RANK*Tsplits Tvalues > variant", "batched_input"},
 	{"DecodeJpeg", pure, "string > uint8",
 		"acceptable_fraction=1.0 channels=0 dct_method='' fancy_upscaling=true ratio=1 try_recover_truncated=false"},
 	{"DecodePaddedRaw", pure, "string int32 > out_type", "little_endian=true"},

@@ -2,6 +2,7 @@
 package tf
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +43,7 @@ var signatures = map[string]string{}
 func init() {
 	for _, r := range slices.Concat(controlOps, mathOps, arrayOps, nnOps, stateOps, dataOps, deviceOps) {
 		operands, results, _ := strings.Cut(r.signature, ">")
-		def := ir.OpDef{Operands: arity(operands), Results: arity(results), Attrs: attrDefs(r.attrs), Traits: r.traits}
+		def := ir.OpDef{Operands: arity(operands), Results: resultNames(results), Attrs: attrDefs(r.attrs), Traits: r.traits}
 		if r.traits&ir.Constant != 0 {
 			def.ResultName = func(*ir.Op) string { return "cst" }
 		}
@@ -66,7 +67,19 @@ func regionOp(name, operands string, regions int, attrs string) ir.OpDef {
 // arity turns one side of a signature into the form of ir.OpDef, with all the lists as one.
 func arity(ports string) string {
 	count, lists := len(strings.Fields(ports)), strings.Count(ports, "*")+strings.Count(ports, "...")
-	return strings.TrimSpace(strings.Repeat("x ", count-lists) + strings.Repeat("rest...", min(lists, 1)))
+	return strings.TrimSpace(strings.Repeat("_ ", count-lists) + strings.Repeat("rest...", min(lists, 1)))
+}
+
+// resultNames is like arity, and keeps the names that several outputs go by in text.
+func resultNames(ports string) string {
+	if !strings.Contains(ports, ":") || strings.ContainsAny(ports, "*.") {
+		return arity(ports)
+	}
+	var names []string
+	for _, port := range parsePorts(ports) {
+		names = append(names, cmp.Or(port.Name, "_"))
+	}
+	return strings.Join(names, " ")
 }
 
 func attrDefs(list string) []ir.AttrDef {

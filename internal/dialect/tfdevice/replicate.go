@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
-	"github.com/quern-ml/quern/tensor"
 )
 
 const segmentSizes = "operandSegmentSizes"
@@ -18,14 +17,10 @@ const MaxReplicas = 1 << 16
 // The body has an argument for each replicated input, which is n values, and then one for each packed input.
 // Each returned type gives n results in a row.
 func NewReplicate(b *ir.Builder, n int, replicated [][]*ir.Value, packed []*ir.Value, args, returned []ir.Type) *ir.Op {
-	attrs := ir.Attrs{"n": ir.I32Attr(n), segmentSizes: segments(n*len(replicated), len(packed))}
+	attrs := ir.Attrs{"n": ir.I32Attr(n), segmentSizes: ir.I32Array(n*len(replicated), len(packed))}
 	op := b.Op(Replicate, repeatEach(returned, n), attrs, append(slices.Concat(replicated...), packed...)...)
 	op.AddRegion().AddBlock(args...)
 	return op
-}
-
-func segments(replicated, packed int) ir.Attr {
-	return ir.DenseArrayAttr{Values: tensor.FromInts(tensor.Int32, replicated, packed)}
 }
 
 func repeatEach(types []ir.Type, n int) []ir.Type {
@@ -78,7 +73,7 @@ func parseReplicate(p *ir.Parser, s *ir.OpState, _ string) {
 		}
 		s.OperandTypes = append(s.OperandTypes, slices.Repeat([]ir.Type{arg.Type}, n)...)
 	}
-	s.Op.SetAttr(segmentSizes, segments(len(s.Operands), len(packed)))
+	s.Op.SetAttr(segmentSizes, ir.I32Array(len(s.Operands), len(packed)))
 	for i, arg := range packed {
 		s.Operands, s.OperandTypes = append(s.Operands, packedRefs[i]), append(s.OperandTypes, arg.Type)
 	}

@@ -6,6 +6,7 @@ package tf
 import (
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/tfrt"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 )
@@ -20,6 +21,7 @@ type (
 )
 
 func init() {
+	Rules[tfrt.MapFn] = mapFn
 	add := func(names string, rule lower.Rule) {
 		for name := range strings.FieldsSeq(names) {
 			Rules["tf."+name] = rule

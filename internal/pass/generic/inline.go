@@ -8,7 +8,7 @@ import (
 )
 
 // calleeAttrs names, for each op that is a plain call, the attribute that holds its callee.
-var calleeAttrs = map[string]string{std.Call: "callee", "tf.PartitionedCall": "f", "tf.StatefulPartitionedCall": "f", "tf.LegacyCall": "f"}
+var calleeAttrs = map[string]string{std.Call: "callee", "tfrt.call": "callee", "tf.PartitionedCall": "f", "tf.StatefulPartitionedCall": "f", "tf.LegacyCall": "f"}
 
 // MaxInlinedOps bounds how many ops inlining may add, since calls of calls can double a program at each level.
 const MaxInlinedOps = 4_000_000
@@ -55,7 +55,7 @@ func (in *inliner) callee(op *ir.Op) *ir.Op {
 	if !fn.Is(ir.FuncOp) || len(fn.Region(0).Blocks()) != 1 || fn.Bool("tf._noinline") || fn.Bool("no_inline") || op.Bool("no_inline") {
 		return nil
 	}
-	if body := fn.Body(); len(body.Args()) != len(op.Operands()) || !body.Last().Is(ir.ReturnOp) || len(body.Last().Operands()) != len(op.Results()) {
+	if body := fn.Body(); len(body.Args()) != len(op.Operands()) || body.Last() == nil || len(body.Last().Operands()) != len(op.Results()) {
 		return nil
 	}
 	return fn

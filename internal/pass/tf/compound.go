@@ -1,7 +1,6 @@
 package tf
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
@@ -43,39 +42,4 @@ var compoundPatterns = patterns(map[string]func(b tf.Builder, op *ir.Op) bool{
 		x := op.Operand(0)
 		return rewrite.Replace(op, b.As("Fill", x.Elem(), nil, b.Shape(x), b.Like(x, 1)))
 	},
-	"ResourceGather": func(b tf.Builder, op *ir.Op) bool {
-		table := b.As("ReadVariableOp", op.Result(0).Elem(), nil, op.Operand(0))
-		batch := ir.Attrs{"batch_dims": op.Attr("batch_dims")}
-		return rewrite.Replace(op, b.With("GatherV2", batch, table, op.Operand(1), b.Int(op.Int("batch_dims"))))
-	},
-	"ResourceGatherNd": func(b tf.Builder, op *ir.Op) bool {
-		return rewrite.Replace(op, b.Do("GatherNd", b.As("ReadVariableOp", op.Result(0).Elem(), nil, op.Operand(0)), op.Operand(1)))
-	},
-	"AssignAddVariableOp": update("AddV2"), "AssignSubVariableOp": update("Sub"),
-	"ResourceScatterNdUpdate": update("TensorScatterUpdate"), "ResourceScatterNdAdd": update("TensorScatterAdd"),
-	"ResourceScatterNdSub": update("TensorScatterSub"), "ResourceStridedSliceAssign": update("TensorStridedSliceUpdate"),
-	"ResourceScatterUpdate": updateRows("TensorScatterUpdate"), "ResourceScatterAdd": updateRows("TensorScatterAdd"),
-	"ResourceScatterSub": updateRows("TensorScatterSub"), "ResourceScatterMax": updateRows("TensorScatterMax"),
-	"ResourceScatterMin": updateRows("TensorScatterMin"),
 })
-
-// update(variable, operands…) → assign(variable, with(read(variable), operands…))
-func update(with string) func(b tf.Builder, op *ir.Op) bool {
-	return func(b tf.Builder, op *ir.Op) bool {
-		in := op.Operands()
-		old := b.As("ReadVariableOp", in[len(in)-1].Elem(), nil, in[0])
-		fresh := b.Do(with, slices.Concat([]*ir.Value{old}, in[1:])...)
-		if with == "TensorStridedSliceUpdate" {
-			fresh.Op().Attrs, fresh.Type = op.Attrs, old.Type
-		}
-		b.Op("tf.AssignVariableOp", nil, nil, in[0], fresh)
-		return rewrite.Replace(op)
-	}
-}
-
-func updateRows(with string) func(b tf.Builder, op *ir.Op) bool {
-	return func(b tf.Builder, op *ir.Op) bool {
-		op.SetOperand(1, b.Do("ExpandDims", op.Operand(1), b.Int(-1)))
-		return update(with)(b, op)
-	}
-}

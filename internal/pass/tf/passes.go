@@ -2,6 +2,8 @@
 package tf
 
 import (
+	"slices"
+
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -12,7 +14,7 @@ var Passes = []rewrite.Pass{
 	{Name: "tf-einsum", Summary: "Turn einsums into batched matrix products", Setup: rewrite.Plain(applying(einsumPatterns))},
 	{
 		Name: "tf-lower-compound", Summary: "Drop ops that do nothing at inference, and split compound ops into simpler ones",
-		Setup: rewrite.Plain(applying(compoundPatterns)),
+		Setup: rewrite.Plain(applying(slices.Concat(compoundPatterns, Resources))),
 	},
 	{Name: "tfl-lower-static-tensor-list", Summary: "Hold each tensor list in one tensor", Setup: rewrite.Plain(lowerLists)},
 }
