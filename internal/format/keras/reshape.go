@@ -28,9 +28,9 @@ func init() {
 			}
 			return c.subscript(x, subscript)
 		}),
-		"UpSampling#D":          spatial((*call).upsample),
-		"Resizing":              spatial((*call).resizing),
-		"CenterCrop": spatial((*call).centerCrop),
+		"UpSampling#D": spatial((*call).upsample),
+		"Resizing":     spatial((*call).resizing),
+		"CenterCrop":   spatial((*call).centerCrop),
 		"Discretization": func(c *call) *ir.Value {
 			var boundaries ir.ArrayAttr
 			for _, boundary := range c.need("bin_boundaries").items() {

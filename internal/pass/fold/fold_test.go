@@ -8,4 +8,6 @@ import (
 	"github.com/quern-ml/quern/internal/pass/passtest"
 )
 
-func TestPasses(t *testing.T) { passtest.Run(t, fold.Passes, generic.Passes(fold.Patterns(fold.Rules...))) }
+func TestPasses(t *testing.T) {
+	passtest.Run(t, fold.Passes, generic.Passes(fold.Patterns(fold.Rules...)))
+}
