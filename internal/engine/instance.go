@@ -146,7 +146,7 @@ func (in *Instance) runBatch(ctx context.Context, b *batch) error {
 			tensors[i], _ = tensor.FromBytes(o.dtype, data, o.shape...)
 		}
 	}
-	if err := eval.Into(s.op, tensors[:len(tensors)-1], tensors[len(tensors)-1]); err != nil {
+	if err := eval.IntoContext(ctx, s.op, tensors[:len(tensors)-1], tensors[len(tensors)-1]); err != nil {
 		return s.op.Errorf("%w", err)
 	}
 	return ctx.Err()

@@ -91,7 +91,7 @@ func (f *frame) run(ctx context.Context, inputs, outputs []*tensor.Tensor, times
 		start := time.Now()
 		if op.Is(core.Reshape) {
 			copyElements(f.values[op.Result(0)], f.operands[0])
-		} else if err := eval.Into(op, f.operands, f.values[op.Result(0)]); err != nil {
+		} else if err := eval.IntoContext(ctx, op, f.operands, f.values[op.Result(0)]); err != nil {
 			return op.Errorf("%w", err)
 		}
 		if times != nil {

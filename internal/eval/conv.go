@@ -1,6 +1,8 @@
 package eval
 
 import (
+	"context"
+
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -42,20 +44,20 @@ func (s *slider) next() []int {
 }
 
 // conv copies a strip of windows into rows, and multiplies those by each group's filters. out starts as zeros.
-func conv[T number](window core.Window, x, w, out *tensor.Tensor) {
+func conv[T number](ctx context.Context, window core.Window, x, w, out *tensor.Tensor) {
 	last := x.Rank() - 1
 	s := &slider{window: window, input: x.Shape()[:last], output: out.Shape()[:last], taps: w.Shape()[1:last], place: make([]int, last)}
 	channels, filters, width := x.Shape()[last], w.Shape()[0], w.Shape()[last]
 	xs, sums := tensor.Data[T](x), tensor.Data[T](out)
 	if width == 1 && channels > 1 {
-		depthwise(s, sums, xs, tensor.Data[T](swapLast(w, filters, s.taps.Len())), channels, filters)
+		depthwise(ctx, s, sums, xs, tensor.Data[T](swapLast(w, filters, s.taps.Len())), channels, filters)
 		return
 	}
 	const strip = 32
 	ws, groups, depth, pixels := tensor.Data[T](w), channels/width, s.taps.Len()*width, s.output.Len()
 	height := min(strip, pixels)
 	patches := make([]T, groups*height*depth)
-	for first := 0; first < pixels; first += height {
+	for first := 0; first < pixels && ctx.Err() == nil; first += height {
 		rows := min(height, pixels-first)
 		for r := range rows {
 			for tap, pixel := range s.next() {
@@ -70,14 +72,14 @@ func conv[T number](window core.Window, x, w, out *tensor.Tensor) {
 		}
 		for g := range groups {
 			filter := g * filters / groups
-			gemm(sums[first*filters+filter:], patches[g*height*depth:], ws[filter*depth:], rows, filters/groups, depth, filters)
+			gemm(ctx, sums[first*filters+filter:], patches[g*height*depth:], ws[filter*depth:], rows, filters/groups, depth, filters)
 		}
 	}
 }
 
 // depthwise takes its weights as [taps, filters].
-func depthwise[T number](s *slider, out, x, w []T, channels, filters int) {
-	for copies := filters / channels; len(out) > 0; out = out[filters:] {
+func depthwise[T number](ctx context.Context, s *slider, out, x, w []T, channels, filters int) {
+	for copies := filters / channels; len(out) > 0 && ctx.Err() == nil; out = out[filters:] {
 		sums := out[:filters]
 		for tap, pixel := range s.next() {
 			if pixel < 0 {

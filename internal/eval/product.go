@@ -1,13 +1,15 @@
 package eval
 
 import (
+	"context"
+
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
 
 // product evaluates MatMul and Conv.
-func product(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+func product(ctx context.Context, op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	dtype := wide(out.DType())
 	switch out.DType() {
 	case tensor.Uint64: // products wrap alike with either sign
@@ -21,23 +23,23 @@ func product(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	}
 	return through(dtype, out, func(out *tensor.Tensor) error {
 		if clear(out.Bytes()); in[0].Len() > 0 && in[1].Len() > 0 {
-			run(op, centered(in[0], op.Int("x_zero"), dtype), centered(in[1], op.Int("w_zero"), dtype), out)
+			run(ctx, op, centered(in[0], op.Int("x_zero"), dtype), centered(in[1], op.Int("w_zero"), dtype), out)
 		}
 		return nil
 	})
 }
 
-var products = map[tensor.DType]func(op *ir.Op, x, w, out *tensor.Tensor){
+var products = map[tensor.DType]func(ctx context.Context, op *ir.Op, x, w, out *tensor.Tensor){
 	tensor.Int32: productOf[int32], tensor.Int64: productOf[int64],
 	tensor.Float32: productOf[float32], tensor.Float64: productOf[float64],
 	tensor.Complex64: productOf[complex64], tensor.Complex128: productOf[complex128],
 }
 
-func productOf[T number](op *ir.Op, x, w, out *tensor.Tensor) {
+func productOf[T number](ctx context.Context, op *ir.Op, x, w, out *tensor.Tensor) {
 	if op.Is(core.Conv) {
-		conv[T](core.WindowOf(op), x, w, out)
+		conv[T](ctx, core.WindowOf(op), x, w, out)
 	} else {
-		matmul[T](x, w, out, op.Bool("transposed"))
+		matmul[T](ctx, x, w, out, op.Bool("transposed"))
 	}
 }
 
@@ -61,7 +63,7 @@ func swapLast(w *tensor.Tensor, rows, columns int) *tensor.Tensor {
 	return swapped
 }
 
-func matmul[T number](x, w, out *tensor.Tensor, transposed bool) {
+func matmul[T number](ctx context.Context, x, w, out *tensor.Tensor, transposed bool) {
 	batch, xBatch, wBatch := out.Shape()[:out.Rank()-2], x.Shape()[:x.Rank()-2], w.Shape()[:w.Rank()-2]
 	rows, columns, depth := out.Shape()[len(batch)], out.Shape()[len(batch)+1], x.Shape()[x.Rank()-1]
 	if !transposed {
@@ -69,25 +71,25 @@ func matmul[T number](x, w, out *tensor.Tensor, transposed bool) {
 	}
 	xs, ws, sums := tensor.Data[T](x), tensor.Data[T](w), tensor.Data[T](out)
 	if wBatch.Len() == 1 {
-		gemm(sums, xs, ws, batch.Len()*rows, columns, depth, columns)
+		gemm(ctx, sums, xs, ws, batch.Len()*rows, columns, depth, columns)
 		return
 	}
 	batches := newWalk(batch, whole(batch), stretched(xBatch, batch), stretched(wBatch, batch))
 	batches.rows(func(at places) {
 		for range batches.row.extent {
-			gemm(sums[at[0]*rows*columns:], xs[at[1]*rows*depth:], ws[at[2]*columns*depth:], rows, columns, depth, columns)
+			gemm(ctx, sums[at[0]*rows*columns:], xs[at[1]*rows*depth:], ws[at[2]*columns*depth:], rows, columns, depth, columns)
 			at.advance(&batches.row.step, 1)
 		}
 	})
 }
 
 // gemm sets out[r×stride + c] to the dot product of row r of x and row c of w.
-func gemm[T number](out, x, w []T, rows, columns, depth, stride int) {
+func gemm[T number](ctx context.Context, out, x, w []T, rows, columns, depth, stride int) {
 	const cached = 32 << 10 // elements of w that all the rows use before the next are read
 	panel := max(cached/depth, 2) &^ 1
 	for left := 0; left < columns; left += panel {
 		right := min(left+panel, columns)
-		for r := 0; r < rows; r += 2 {
+		for r := 0; r < rows && ctx.Err() == nil; r += 2 {
 			r1 := min(r+1, rows-1)
 			x0, x1 := x[r*depth:][:depth], x[r1*depth:][:depth]
 			for c := left; c < right; c += 2 {

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -124,11 +125,16 @@ func reduce(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 }
 
 // reduceWindow takes one tap at a time: the places at which a tap meets the input form a strided block.
-func reduceWindow(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+func reduceWindow(ctx context.Context, op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	window, taps := core.WindowOf(op), op.Ints("taps")
+	for axis, extent := range in[0].Shape() { // leave out the taps that only ever meet padding
+		dilation, travel := window.Dilations[axis], (out.Shape()[axis]-1)*window.Strides[axis]
+		first, end := within(travel-window.Low[axis], dilation, taps[axis], travel+max((extent-1)*window.Spread[axis]+1, 0))
+		taps[axis], window.Low[axis] = end-first, window.Low[axis]-first*dilation
+	}
 	return combining(op, in[0], out, func(o operator, x, out *tensor.Tensor) {
 		tap, block := make([]int, len(taps)), make(tensor.Shape, len(taps))
-		for more := !slices.Contains(taps, 0); more; more = nextIndex(tap, taps) {
+		for more := !slices.Contains(taps, 0); more && ctx.Err() == nil; more = nextIndex(tap, taps) {
 			to, from := whole(out.Shape()), whole(x.Shape())
 			for axis, extent := range x.Shape() {
 				stride, spread := window.Strides[axis], window.Spread[axis]

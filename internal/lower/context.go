@@ -52,7 +52,7 @@ type Context struct {
 	Exact bool
 	// Eager says that the program is running: every value is a constant and side effects happen.
 	Eager bool
-	// Cancel stops loops.
+	// Cancel stops loops and long computations.
 	Cancel context.Context
 	// Variables holds the state that this lowering has read or written, by name. A resource handle is a
 	// constant string that holds the name.
@@ -73,11 +73,13 @@ type Context struct {
 
 // New returns a symbolic context that knows the given rules and those of the func dialect.
 func New(rules ...Rules) *Context {
-	return &Context{
-		Builder: core.Builder{Fold: eval.Op, MaxBytes: DefaultMaxBytes},
+	c := &Context{
+		Builder: core.Builder{MaxBytes: DefaultMaxBytes},
 		Rules:   append([]Rules{builtin}, rules...), Cancel: context.Background(),
 		Variables: map[string]*ir.Value{}, Values: ir.Mapping{}, symbols: map[*ir.Op]map[string]*ir.Op{},
 	}
+	c.Fold = func(op *ir.Op, in []*tensor.Tensor) (*tensor.Tensor, error) { return eval.OpContext(c.Cancel, op, in) }
+	return c
 }
 
 var builtin = Rules{

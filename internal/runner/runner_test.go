@@ -236,3 +236,18 @@ func BenchmarkLoopIteration(b *testing.B) {
 		b.Fatal(err)
 	}
 }
+
+func TestCancelInsideOneOp(t *testing.T) {
+	const pool = `func.func @main(%x: tensor<1x?x?x1xf32>) -> tensor<1x?x?x1xf32> {
+	  %y = "tfl.max_pool_2d"(%x) {filter_height = 2000000000 : i32, filter_width = 2000000000 : i32, stride_h = 1 : i32, stride_w = 1 : i32,
+	    padding = "SAME", fused_activation_function = "NONE"} : (tensor<1x?x?x1xf32>) -> tensor<1x?x?x1xf32>
+	  return %y : tensor<1x?x?x1xf32>
+	}`
+	r, _ := build(t, pool, Options{Reference: true})
+	expect(t, r, list(tensor.Of([]float32{1, 7}, 1, 2, 1, 1)), []float64{7, 7})
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := r.Run(ctx, list(tensor.New(tensor.Float32, 1, 1000, 1000, 1))); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
