@@ -4,6 +4,7 @@ package tensor
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 	"slices"
 	"unsafe"
 )
@@ -54,14 +55,15 @@ func Of[T Element](values []T, shape ...int) *Tensor {
 // Scalar returns a tensor with no axes.
 func Scalar[T Element](value T) *Tensor { return Of([]T{value}).Reshape() }
 
-// FromBytes returns a tensor over little-endian data, which it shares unless that is misaligned.
+// FromBytes returns a tensor over little-endian data, which it shares unless that is misaligned and the CPU needs alignment.
 func FromBytes(dtype DType, data []byte, shape ...int) (*Tensor, error) {
 	t := &Tensor{dtype: dtype, shape: slices.Clone(shape), data: data}
 	size := dtype.Size()
 	if size == 0 || len(data)%size != 0 || len(data)/size != t.Len() {
 		return nil, fmt.Errorf("%d bytes do not make a %v tensor of shape %v", len(data), dtype, t.shape)
 	}
-	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(min(size, 8)) != 0 {
+	const anyAlignment = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
+	if !anyAlignment && uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(min(size, 8)) != 0 {
 		return t.Clone(), nil
 	}
 	return t, nil

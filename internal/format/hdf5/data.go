@@ -63,7 +63,7 @@ func readDataspace(c *cursor) tensor.Shape {
 	return shape
 }
 
-// Tensor returns a dataset's numbers, which share the file's memory if that is aligned.
+// Tensor returns a dataset's numbers, which share the file's memory.
 func (o *Object) Tensor() (*tensor.Tensor, error) {
 	const compact, contiguous = 0, 1
 	space, kind, layout := o.message(dataspaceMessage), o.message(datatypeMessage), o.message(layoutMessage)

@@ -8,9 +8,9 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
-// cell is one step of a recurrent layer, split so that the input's share is computed for all steps at once.
+// cell is one step of a recurrent layer, split so that some of its work can be done for all steps at once.
 type cell struct {
-	// projected is the input's share, [batch steps … gates × units].
+	// projected is the input after that work: [batch steps … channels].
 	projected *ir.Value
 	units     int
 	states    int
@@ -24,24 +24,28 @@ func (c *call) cell(x *ir.Value) cell {
 	if strings.HasPrefix(kind, "ConvLSTM") {
 		return c.convLSTMCell(x)
 	}
-	units, projected, recurrent := c.need("units").int(), c.matmul(x, c.weight()), c.nextWeight()
+	units, kernel, recurrent := c.need("units").int(), c.weight(), c.weight()
 	switch kind {
 	case "LSTM":
-		return lstmCell(c.biased(projected), units, func(c *call, h *ir.Value) *ir.Value { return c.matmul(h, c.Const(recurrent)) })
+		// The whole step stays in the loop, which is the form that becomes TFLite's fused operator.
+		bias := c.weightIf("use_bias")
+		return lstmCell(x, units, func(c *call, x, h *ir.Value) *ir.Value {
+			return c.Do("AddV2", c.maybe("BiasAdd", c.matmul(x, kernel), bias), c.matmul(h, recurrent))
+		})
 	case "GRU":
-		return c.gruCell(projected, recurrent, units)
+		return c.gruCell(c.matmul(x, kernel), recurrent, units)
 	case "SimpleRNN":
-		return cell{c.biased(projected), units, 1, func(c *call, x *ir.Value, states []*ir.Value) []*ir.Value {
-			return []*ir.Value{c.activate("activation", c.Do("AddV2", x, c.matmul(states[0], c.Const(recurrent))))}
+		return cell{c.biased(c.matmul(x, kernel)), units, 1, func(c *call, x *ir.Value, states []*ir.Value) []*ir.Value {
+			return []*ir.Value{c.activate("activation", c.Do("AddV2", x, c.matmul(states[0], recurrent)))}
 		}}
 	}
 	failf("the cell %s is not supported", c.layer.class)
 	return cell{}
 }
 
-func lstmCell(projected *ir.Value, units int, recur activation) cell {
+func lstmCell(projected *ir.Value, units int, sum func(c *call, x, h *ir.Value) *ir.Value) cell {
 	return cell{projected, units, 2, func(c *call, x *ir.Value, states []*ir.Value) []*ir.Value {
-		gates := c.split(c.Do("AddV2", x, recur(c, states[0])), -1, 4)
+		gates := c.split(sum(c, x, states[0]), -1, 4)
 		gated := func(gate int, x *ir.Value) *ir.Value {
 			return c.Do("Mul", c.activate("recurrent_activation", gates[gate]), x)
 		}
@@ -59,12 +63,12 @@ func (c *call) convLSTMCell(x *ir.Value) cell {
 	frames = c.convolve("Conv2D", frames, c.nextWeight(), c.window(frames))
 	recurrent := c.nextWeight()
 	projected := c.Do("Reshape", c.biased(frames), c.Ints(slices.Concat(x.Shape()[:2], frames.Shape()[1:])...))
-	return lstmCell(projected, c.need("filters").int(), func(c *call, h *ir.Value) *ir.Value {
-		return c.convolve("Conv2D", h, recurrent, plainWindow(h, "SAME"))
+	return lstmCell(projected, c.need("filters").int(), func(c *call, x, h *ir.Value) *ir.Value {
+		return c.Do("AddV2", x, c.convolve("Conv2D", h, recurrent, plainWindow(h, "SAME")))
 	})
 }
 
-func (c *call) gruCell(projected *ir.Value, recurrent *tensor.Tensor, units int) cell {
+func (c *call) gruCell(projected, kernel *ir.Value, units int) cell {
 	resetAfter := c.flag("reset_after")
 	var recurrentBias *tensor.Tensor
 	if resetAfter && c.flag("use_bias") {
@@ -74,7 +78,7 @@ func (c *call) gruCell(projected *ir.Value, recurrent *tensor.Tensor, units int)
 		projected = c.biased(projected)
 	}
 	return cell{projected, units, 1, func(c *call, x *ir.Value, states []*ir.Value) []*ir.Value {
-		h, kernel, inputs := states[0], c.Const(recurrent), c.split(x, -1, 3)
+		h, inputs := states[0], c.split(x, -1, 3)
 		var shares []*ir.Value
 		if resetAfter {
 			all := c.matmul(h, kernel)

@@ -39,7 +39,7 @@ func Is(data []byte) bool {
 }
 
 // Read returns a module whose function @main is the model. infer gives a tf op's result types.
-// The weights share data where they are stored uncompressed and aligned.
+// The weights share data where they are stored uncompressed.
 func Read(data []byte, infer func(*ir.Op) []ir.Type) (module *ir.Op, err error) {
 	err = try(func() {
 		read := readArchive

@@ -36,12 +36,7 @@ func (c *call) recurrent(backwards bool) []*ir.Value {
 			mask = c.Do("ReverseV2", mask, c.Ints(1))
 		}
 	}
-	var y *ir.Value
-	if c.fusable() && mask == nil && len(states) == 0 {
-		y = c.lstmFunction(x)
-	} else {
-		y, states = c.runCells(x, mask, states)
-	}
+	y, states := c.runCells(x, mask, states)
 	if c.flag("return_sequences") {
 		c.masks[y] = givenMask
 	}
@@ -80,11 +75,14 @@ func (c *call) runCells(x, mask *ir.Value, initial []*ir.Value) (y *ir.Value, fi
 	return x, final
 }
 
-// zeros has the shape of a cell's output: for one step, or for all.
+// zeros has the shape of a cell's output: for one step, or for all with the steps first.
 func (c *call) zeros(cell cell, allSteps bool) *ir.Value {
 	var extents []*ir.Value
+	if allSteps {
+		extents = append(extents, c.Extent(cell.projected, 1))
+	}
 	for axis := range cell.projected.Rank() - 1 {
-		if axis != 1 || allSteps {
+		if axis != 1 {
 			extents = append(extents, c.Extent(cell.projected, axis))
 		}
 	}
@@ -135,7 +133,7 @@ func (c *call) scan(cell cell, states []*ir.Value, mask *ir.Value, allSteps, zer
 	if allSteps {
 		carried = append(carried, c.zeros(cell, true))
 	}
-	steps, types := c.Extent(cell.projected, 1), ir.TypesOf(carried)
+	sequence, steps, types := c.moveAxis(cell.projected, 1, 0), c.Extent(cell.projected, 1), ir.TypesOf(carried)
 	loop := c.Op("tf.WhileRegion", types, ir.Attrs{"is_stateless": ir.BoolAttr(true)}, carried...)
 
 	block := loop.AddRegion().AddBlock(types...)
@@ -144,10 +142,10 @@ func (c *call) scan(cell cell, states []*ir.Value, mask *ir.Value, allSteps, zer
 
 	block = loop.AddRegion().AddBlock(types...)
 	b, old := c.within(block), block.Args()
-	now := func(x *ir.Value) *ir.Value { return b.Do("GatherV2", x, old[0], b.Int(1)) }
-	next := append([]*ir.Value{b.Do("AddV2", old[0], b.Int(1))}, cell.step(b, now(cell.projected), old[1:1+cell.states])...)
+	now := func(x *ir.Value, axis int) *ir.Value { return b.Do("GatherV2", x, old[0], b.Int(axis)) }
+	next := append([]*ir.Value{b.Do("AddV2", old[0], b.Int(1))}, cell.step(b, now(sequence, 0), old[1:1+cell.states])...)
 	if mask != nil {
-		counts := b.reshape(now(mask), 1, slices.Repeat([]int{1}, next[1].Rank()-1)...)
+		counts := b.reshape(now(mask, 1), 1, slices.Repeat([]int{1}, next[1].Rank()-1)...)
 		next = append(next, next[1])
 		for i := 1; i < len(next); i++ {
 			otherwise := old[i]
@@ -160,47 +158,16 @@ func (c *call) scan(cell cell, states []*ir.Value, mask *ir.Value, allSteps, zer
 	if allSteps {
 		all := old[len(old)-1]
 		corner := slices.Repeat([]*ir.Value{b.Int(0)}, all.Rank())
-		corner[1] = old[0]
-		next = append(next, b.Value("tf.XlaDynamicUpdateSlice", all.Type, nil, all, b.expand(next[outputAt], 1), b.Do("Pack", corner...)))
-		outputAt = len(next) - 1
+		corner[0] = old[0]
+		next = append(next, b.Value("tf.XlaDynamicUpdateSlice", all.Type, nil, all, b.expand(next[outputAt], 0), b.Do("Pack", corner...)))
 	}
 	c.finish(next)
 	b.Op("tf.Yield", nil, nil, next...)
-	return loop.Result(outputAt), loop.Results()[1 : 1+cell.states]
-}
-
-// fusable reports whether the layer is the LSTM that TFLite has an op for.
-func (c *call) fusable() bool {
-	return c.layer.class == "LSTM" && c.option("activation").text() == "tanh" && c.option("recurrent_activation").text() == "sigmoid" &&
-		!c.flag("return_state") && !c.flag("stateful")
-}
-
-// lstmFunction puts the loop in a function that is marked as TensorFlow marks an LSTM, so that a later pass can fuse it.
-func (c *call) lstmFunction(x *ir.Value) *ir.Value {
-	units, kernel, recurrent := c.need("units").int(), c.weight(), c.weight()
-	bias := c.weightIf("use_bias")
-	if bias == nil {
-		bias = c.Const(tensor.New(tensor.Float32, recurrent.Shape()[1]))
+	output := loop.Result(outputAt)
+	if allSteps {
+		output = c.moveAxis(loop.Result(len(next)-1), 0, 1)
 	}
-	start := c.zeros(cell{projected: x, units: units}, false)
-	operands, name := []*ir.Value{x, start, start, kernel, recurrent, bias}, fmt.Sprintf("lstm_%d", c.calls)
-
-	fn := ir.NewFunc(c.module, name, ir.TypesOf(operands), nil)
-	fn.SetAttr("sym_visibility", ir.StringAttr("private"))
-	fn.SetAttr("tf.api_implements", ir.StringAttr(name))
-	fn.SetAttr("tf.time_major", ir.BoolAttr(false))
-	fn.SetAttr("tf.go_backwards", ir.BoolAttr(false))
-	b, args := c.within(fn.Body()), fn.Body().Args()
-	recur := func(c *call, h *ir.Value) *ir.Value { return c.matmul(h, args[4]) }
-	all, states := b.scan(lstmCell(b.Do("BiasAdd", b.matmul(args[0], args[3]), args[5]), units, recur), args[1:3], nil, true, false)
-	b.Op(ir.ReturnOp, nil, nil, states[0], all, states[0], states[1], b.Like(all, 0))
-	fn.SyncSignature()
-
-	results := c.Op("tf.PartitionedCall", fn.Signature().Results(), ir.Attrs{"f": ir.SymbolAttr(name)}, operands...).Results()
-	if c.flag("return_sequences") {
-		return results[1]
-	}
-	return results[0]
+	return output, loop.Results()[1 : 1+cell.states]
 }
 
 func (c *call) bidirectional() []*ir.Value {
