@@ -18,6 +18,9 @@ func (c *conversion) lower(source *ir.Op) (*ir.Op, error) {
 
 // lowerOpen lowers the source, and leaves its batch size open unless that takes more operators. If so, it fixes the source's too.
 func (c *conversion) lowerOpen(source *ir.Op) (*ir.Op, error) {
+	if c.options.StableHLO {
+		return c.export(source)
+	}
 	module, err := c.lower(source)
 	if batched := c.openBatches(source); len(batched) > 0 && c.ctx.Err() == nil {
 		if err == nil {

@@ -195,7 +195,7 @@ func (c *conversion) verify(source *ir.Op, t *trial) error {
 // blame lowers the source again, and returns the first pass after which it gives other answers or never runs again.
 func (c *conversion) blame(source *ir.Op, t *trial) (pass string) {
 	module, found := source.Clone(ir.Mapping{}), errors.New("found")
-	_ = runSteps(module, lowering, func(name string) error {
+	_ = runSteps(module, c.steps(), func(name string) error {
 		switch m := c.compare(module, t, t.inputs); {
 		case m.Cause != nil:
 			pass = cmp.Or(pass, name)

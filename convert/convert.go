@@ -35,6 +35,9 @@ type Options struct {
 	// Pins replaces inputs or graph nodes by constants. A single value fills the input's shape.
 	Pins map[string]*tensor.Tensor
 
+	// StableHLO makes the result a StableHLO program of fixed shapes, in MLIR's text form, and not a .tflite file.
+	StableHLO bool
+
 	// SkipCheck leaves out the comparison of the result with the source.
 	SkipCheck bool
 	// Samples are inputs for the check, in the order of the first signature. Without them it draws random ones.
@@ -56,13 +59,14 @@ type Model struct {
 	Checked bool
 	Error   float64
 
-	module *ir.Op
-	files  []*mapfile.File
+	module    *ir.Op
+	stableHLO bool
+	files     []*mapfile.File
 }
 
 // Convert reads the model at path, whose format it tells from the contents, and converts it.
 func Convert(ctx context.Context, path string, options Options) (*Model, error) {
-	c := &conversion{Model: &Model{}, ctx: ctx, options: options, path: path, stepStart: time.Now()}
+	c := &conversion{Model: &Model{stableHLO: options.StableHLO}, ctx: ctx, options: options, path: path, stepStart: time.Now()}
 	if err := c.guarded(c.convert); err != nil {
 		_ = c.Close()
 		return nil, located(path, err)
@@ -137,15 +141,18 @@ func (m *Model) open(path string) ([]byte, error) {
 	return file.Data, nil
 }
 
-// Write writes the model as a .tflite file.
+// Write writes the model as a .tflite file, or as StableHLO text if that was asked for.
 func (m *Model) Write(w io.Writer) error {
 	if m.module == nil {
 		return fs.ErrClosed
 	}
+	if m.stableHLO {
+		return ir.Print(w, m.module, ir.PrintOptions{})
+	}
 	return tflite.Write(w, m.module)
 }
 
-// Save writes the model to a .tflite file, whole or not at all.
+// Save writes the model to a file, whole or not at all.
 func (m *Model) Save(ctx context.Context, path string) error {
 	return atomicfile.Write(ctx, path, m.Write)
 }

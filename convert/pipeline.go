@@ -25,6 +25,7 @@ const (
 	loops     = "tf.While"
 	flow      = branches + " " + loops
 	tfOps     = "tf."
+	hloOps    = "stablehlo. chlo."
 	fakeQuant = "tf.FakeQuant tf.QuantizeAndDequantize"
 )
 
@@ -38,12 +39,13 @@ var unpacking = []step{
 	{"unfreeze-mutable-global-tensors", "", globals},
 	{"tf-sink-handles", "", handles},
 	{"inline", "default-pipeline=", tfOps},
+	{"tf-inline-xla-call-module", "", "tf.XlaCallModule"},
 	{"tf-guarantee-all-funcs-one-use", "", flow}, // so that each body can take the shapes of its one caller
 	{"tf-tensor-arrays-to-lists", "", "tf.TensorArrayV3"},
 }
 
-// lowering turns the source into TFLite's operators.
-var lowering = []step{
+// settling is the start of every conversion.
+var settling = []step{
 	// Shapes and pinned inputs decide branches; the writes that go with those may be a variable's last.
 	{"tf-shape-inference", "", tfOps},
 	{"tf-lower-compound", "", tfOps},
@@ -53,6 +55,11 @@ var lowering = []step{
 	{"canonicalize", "", tfOps},
 
 	{"tfl-lower-static-tensor-list", "", "tf.TensorList tf.EmptyTensorList"},
+}
+
+// lowering turns the source into TFLite's operators.
+var lowering = slices.Concat(settling, []step{
+	{"tfl-legalize-stablehlo", "", hloOps},
 	{"tf-einsum", "", "tf.Einsum"},
 	{"tfl-identify-dilated-conv", "", "tf.SpaceToBatchND"},
 	{"tfl-prepare-tf", "use-fake-quant-num-bits", tfOps},
@@ -65,8 +72,8 @@ var lowering = []step{
 	{"tfl-legalize-tf", "use-fake-quant-num-bits", tfOps},
 	{"tfl-optimize", "", ""},
 	// Whatever has no operator of its own is rebuilt from its meaning.
-	{"tfl-raise-core", "", tfOps},
-	{"tfl-optimize", "", tfOps},
+	{"tfl-raise-core", "", tfOps + " " + hloOps},
+	{"tfl-optimize", "", tfOps + " " + hloOps},
 
 	// A model that was trained with fake quantization becomes the integer model that it stands for.
 	{"tfl-prepare-quantize", "quantize-signed", fakeQuant},
@@ -77,7 +84,7 @@ var lowering = []step{
 	{"cse", "", ""},
 	{"symbol-dce", "", ""},
 	{"tfl-runtime-verify", "", ""},
-}
+})
 
 // opNames is the names of the ops that a module has had.
 type opNames map[string]bool

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/format/bytecode"
 	"github.com/quern-ml/quern/internal/format/graphdef"
 	"github.com/quern-ml/quern/internal/format/keras"
 	"github.com/quern-ml/quern/internal/format/savedmodel"
@@ -30,6 +31,7 @@ var formats = []format{
 	{tflite.Is, func(_ *conversion, data []byte) (*ir.Op, error) { return tflite.Read(data) }},
 	{keras.Is, func(_ *conversion, data []byte) (*ir.Op, error) { return keras.Read(data, fold.Types) }},
 	{savedmodel.Is, func(c *conversion, _ []byte) (*ir.Op, error) { return c.readSavedModel(filepath.Dir(c.path)) }},
+	{bytecode.Is, (*conversion).readArtifact},
 	{isMLIR, (*conversion).readMLIR},
 	{graphdef.Is, (*conversion).readGraphDef},
 }
@@ -78,7 +80,7 @@ func (c *conversion) read() (*ir.Op, error) {
 	if len(data) == 0 {
 		return nil, errors.New("the file is empty")
 	}
-	return nil, errors.New("the file is not a SavedModel, GraphDef, Keras, MLIR or .tflite model")
+	return nil, errors.New("the file is not a SavedModel, GraphDef, Keras, JAX, MLIR or .tflite model")
 }
 
 func (c *conversion) pinned() []string { return slices.Sorted(maps.Keys(c.options.Pins)) }
@@ -126,4 +128,10 @@ func isMLIR(data []byte) bool {
 	return binary < 0 && !graphdef.IsText(data) && bytes.Contains(data, []byte("func.func"))
 }
 
-func (c *conversion) readMLIR(data []byte) (*ir.Op, error) { return ir.Parse(c.path, data) }
+func (c *conversion) readMLIR(data []byte) (*ir.Op, error) {
+	module, err := ir.Parse(c.path, data)
+	if err == nil {
+		nameJAXPorts(module)
+	}
+	return module, err
+}

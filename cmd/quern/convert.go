@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -30,7 +31,8 @@ func convertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "convert SOURCE -o OUT.tflite",
 		Short: "Convert a model to .tflite, and check that its answers stay the same",
-		Long: "Convert a SavedModel, frozen GraphDef, Keras file or MLIR program to .tflite, or optimize or cut a .tflite file.\n" +
+		Long: "Convert a SavedModel, frozen GraphDef, Keras file, JAX export or MLIR program to .tflite, or optimize or cut a .tflite file.\n" +
+			"If OUT ends in .mlir, it writes StableHLO instead.\n" +
 			"It runs the source and the result on sample inputs, and writes nothing if their answers differ.",
 		Example: "  quern convert saved_model -o model.tflite\n" +
 			"  quern convert graph.pb --inputs image --outputs logits --input-shape 1,224,224,3 --pin is_training=false -o model.tflite",
@@ -100,6 +102,7 @@ func (f *convertFlags) parse(source string, log io.Writer) error {
 	case !(f.options.Tolerance >= 0) || f.options.Threads < 0:
 		return errors.New("--tolerance and --threads cannot be negative")
 	}
+	f.options.StableHLO = strings.EqualFold(filepath.Ext(f.output), ".mlir")
 	if f.verbose {
 		f.options.Progress = func(step string, took time.Duration) { fmt.Fprintf(log, "%8.1f ms  %s\n", milliseconds(took), step) }
 	}

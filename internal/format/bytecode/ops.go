@@ -58,15 +58,17 @@ func (r *reader) regions(s *stream, op *ir.Op) {
 func (r *reader) block(s *stream, b *ir.Block, ids *numbering) {
 	ops, hasArgs := s.flagged()
 	if hasArgs {
-		for range s.count() {
+		names := make([]string, s.count())
+		for i := range names {
 			index, located := s.uint(), true
 			if r.version >= withOptionalArgLocations {
 				index, located = index>>1, index&1 != 0
 			}
 			if r.define(s, ids, b.AddArg(r.typeAt(s, index))); located {
-				s.uint()
+				names[i] = r.location(s).Name
 			}
 		}
+		nameArgs(b.Parent(), names)
 		if r.version >= withUseOrders && s.byte() != 0 {
 			skipUseOrders(s, len(b.Args()))
 		}
@@ -74,6 +76,20 @@ func (r *reader) block(s *stream, b *ir.Block, ids *numbering) {
 	for range s.bounded(ops) {
 		r.op(s, b, ids)
 	}
+}
+
+// nameArgs keeps the names that JAX gives a public function's arguments in their locations.
+func nameArgs(fn *ir.Op, names []string) {
+	if !fn.Is(ir.FuncOp) || !fn.Public() {
+		return
+	}
+	attrs := make([]ir.DictAttr, len(names))
+	for i, name := range names {
+		if attrs[i] = fn.ArgAttrs(i); name != "" {
+			attrs[i] = attrs[i].With("jax.arg_info", ir.StringAttr(name))
+		}
+	}
+	fn.SetAttr("arg_attrs", ir.AttrsList(attrs))
 }
 
 func skipUseOrders(s *stream, values int) {

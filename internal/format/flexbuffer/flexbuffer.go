@@ -24,23 +24,15 @@ var errMalformed = errors.New("the options are not a FlexBuffers map")
 
 // Numbers returns the entries of the root map that are numbers or bools. Empty data is an empty map.
 func Numbers(data []byte) (map[string]float64, error) {
+	entries, err := Entries(data)
+	if err != nil {
+		return nil, err
+	}
 	numbers := map[string]float64{}
-	if len(data) == 0 {
-		return numbers, nil
-	}
-	r := &reader{data: data}
-	rootWidth := int(r.uint(len(data)-1, 1))
-	kind, width := r.packedType(len(data) - 2)
-	values := r.follow(len(data)-2-rootWidth, rootWidth)
-	keys, keyWidth, count := r.follow(values-3*width, width), r.length(values-2*width, width), r.length(values-width, width)
-	for i := 0; i < count && !r.failed; i++ {
-		key := r.key(r.follow(keys+i*keyWidth, keyWidth))
-		if number, ok := r.number(values+i*width, width, values+count*width+i); ok {
-			numbers[key] = number
+	for key, e := range entries {
+		if !e.Vector && len(e.Numbers) == 1 {
+			numbers[key] = e.Numbers[0]
 		}
-	}
-	if r.failed || kind != typeMap {
-		return nil, errMalformed
 	}
 	return numbers, nil
 }
@@ -49,6 +41,7 @@ func Numbers(data []byte) (map[string]float64, error) {
 type reader struct {
 	data   []byte
 	failed bool
+	budget int // of values, since vectors can share their items
 }
 
 func (r *reader) uint(at, width int) (n uint64) {
@@ -87,8 +80,7 @@ func (r *reader) key(at int) string {
 	return string(key)
 }
 
-func (r *reader) number(at, width, typeAt int) (float64, bool) {
-	kind, ownWidth := r.packedType(typeAt)
+func (r *reader) number(at, width, kind, ownWidth int) (float64, bool) {
 	if typeIndirectInt <= kind && kind <= typeIndirectFloat {
 		at, width, kind = r.follow(at, width), ownWidth, kind-typeIndirectInt+typeInt
 	}

@@ -46,7 +46,7 @@ func Decode(data []byte, options ReadOptions) (_ File, err error) {
 	options.MaxBytes = cmp.Or(options.MaxBytes, min(4<<30, math.MaxInt))
 	r := &reader{flatbuffer: newFlatbuffer(data), ReadOptions: options, File: File{ir.NewModule(), map[*ir.Value]string{}}}
 	r.model(r.tableAt(0))
-	return r.File, nil
+	return r.File, RestoreStableHLO(r.Module)
 }
 
 type reader struct {

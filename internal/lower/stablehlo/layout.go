@@ -31,9 +31,13 @@ func seesThrough(op *ir.Op) bool {
 	return op.Has(ir.Elementwise) && op.Def.Dialect() == "stablehlo" || op.Is("stablehlo.broadcast_in_dim")
 }
 
-func unstretched(x *ir.Value) *ir.Value {
+// unstretched returns the least value that is known to broadcast to x.
+func unstretched(c *lower.Context, x *ir.Value) *ir.Value {
 	for x.From(core.Broadcast) != nil {
 		x = x.Op().Operand(0)
+	}
+	if value, ok := x.Dense(); ok && x.Shape().Len() > 1 && value.Splat() {
+		return c.Const(value.Stored().Reshape(value.Stored().Len()).Slice(0, 1).Clone().Reshape())
 	}
 	return x
 }
@@ -111,7 +115,7 @@ func elementwise(rule single) lower.Rule {
 			if !ok {
 				core.Failf("shapes %v and %v do not match", shape, v.Shape())
 			}
-			shape, in[i] = joint, unstretched(v)
+			shape, in[i] = joint, unstretched(c, v)
 		}
 		if i := onlyArray(in); i >= 0 && in[i].From(core.Reshape) != nil {
 			outer := in[i].Shape()

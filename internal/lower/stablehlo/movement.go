@@ -32,7 +32,7 @@ func broadcast(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 }
 
 func broadcastInDim(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
-	shape, x := resultShape(c, op, in, 1), unstretched(in[0])
+	shape, x := resultShape(c, op, in, 1), unstretched(c, in[0])
 	if x.Shape().Len() == 1 && x.From(core.Constant) != nil {
 		return stretch(c, op, c.Reshape(x), shape)
 	}

@@ -69,7 +69,7 @@ func reducePairs(c *lower.Context, region *ir.Region, values []*ir.Value) []*ir.
 // extremeSought returns Max or Min if a reduce op finds the first greatest or least value and its index, and otherwise "".
 func extremeSought(c *lower.Context, op *ir.Op, values, inits []*ir.Value) core.Kind {
 	axes := op.Ints("dimensions")
-	if len(inits) != 2 || len(axes) != 1 || !countsAlong(values[1], axes[0]) || !isIdentity(core.Add, inits[1]) {
+	if len(inits) != 2 || len(axes) != 1 || !countsAlong(c, values[1], axes[0]) || !isIdentity(core.Add, inits[1]) {
 		return ""
 	}
 	body, dtype := op.Body(), inits[0].DType()
@@ -106,8 +106,8 @@ func extremeSought(c *lower.Context, op *ir.Op, values, inits []*ir.Value) core.
 }
 
 // countsAlong reports whether each element of v is known to be its own index along an axis.
-func countsAlong(v *ir.Value, axis int) bool {
-	known := unstretched(v).Const()
+func countsAlong(c *lower.Context, v *ir.Value, axis int) bool {
+	known := unstretched(c, v).Const()
 	if known == nil || !v.DType().IsInteger() {
 		return false
 	}

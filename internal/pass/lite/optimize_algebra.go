@@ -14,6 +14,7 @@ var algebraPatterns = slices.Concat(
 	on(divideByMultiplying, "tfl.div"),
 	on(simplePower, "tfl.pow"),
 	on(mergeAddends, "tfl.add"),
+	on(cancelFactors, "tfl.mul"),
 	on(decidedLogic, "tfl.logical_and", "tfl.logical_or"),
 	on(decidedSelect, selects...),
 	on(compareBoolWithZero, comparisons...),
@@ -79,6 +80,21 @@ func mergeAddends(b builder, op *ir.Op) bool {
 		return false
 	}
 	op.SetOperands(inner.Operand(0), b.constant(sum))
+	return true
+}
+
+// (average_pool(x) × c) × d → average_pool(x) × (c × d), which undoes the step from a window's mean to its sum and back
+func cancelFactors(b builder, op *ir.Op) bool {
+	inner := sole(op.Operand(0), "tfl.mul")
+	if inner == nil || !plain(inner) || !givesFloat32(op) || inner.Operand(0).From("tfl.average_pool_2d") == nil || inner.Operand(0).Type != op.Result(0).Type {
+		return false
+	}
+	c, single := splat(inner.Operand(1))
+	d, ok := splat(op.Operand(1))
+	if !single || !ok {
+		return false
+	}
+	op.SetOperands(inner.Operand(0), b.number(inner.Operand(0), c*d))
 	return true
 }
 

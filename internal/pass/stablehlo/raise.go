@@ -2,6 +2,7 @@ package stablehlo
 
 import (
 	"errors"
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
@@ -109,13 +110,11 @@ func (r *raiser) op(op *ir.Op) {
 		r.region(loop, op.Region(0), false, hlo.Return)
 		r.finish(op, loop, r.region(loop, op.Region(1), false, hlo.Return))
 	case op.Is("tfl.if", "tf.IfRegion", "stablehlo.if"):
-		branch := r.b.Op("stablehlo.if", nil, nil, r.reshape(r.operands(op)[0]))
-		for i, v := range r.region(branch, op.Region(0), false, hlo.Return) {
-			branch.InsertResult(i, v.Type)
-		}
-		r.finish(op, branch, r.region(branch, op.Region(1), false, hlo.Return))
-	case slices.ContainsFunc(op.Results(), func(v *ir.Value) bool { return v.DType() == tensor.Invalid && !v.IsNone() }):
-		core.Must(op.Errorf("keeps state or a list, which StableHLO cannot express"))
+		r.branch(op, "stablehlo.if")
+	case op.Is("tf.CaseRegion", "stablehlo.case"):
+		r.branch(op, "stablehlo.case")
+	case slices.ContainsFunc(op.Results(), func(v *ir.Value) bool { return tf.IsResource(v.Type) }):
+		core.Must(op.Errorf("keeps state between calls, which StableHLO cannot express"))
 	default:
 		if err := r.c.Op(op); errors.Is(err, lower.ErrDeferred) {
 			core.Must(op.Errorf("cannot be written as StableHLO: it has a side effect, or a shape that depends on the data"))
@@ -126,11 +125,22 @@ func (r *raiser) op(op *ir.Op) {
 	}
 }
 
+func (r *raiser) branch(op *ir.Op, name string) {
+	raised := r.b.Op(name, nil, nil, r.reshape(r.operands(op)[0]))
+	for n, region := range op.Regions() {
+		yielded := r.region(raised, region, false, hlo.Return)
+		for i := 0; i < len(yielded) && n == 0; i++ {
+			raised.InsertResult(i, yielded[i].Type)
+		}
+		r.finish(op, raised, yielded)
+	}
+}
+
 // emit raises op's results at once, so that they are defined in op's block and not in a region that uses them.
 func (r *raiser) emit(op *ir.Op) {
 	err := r.c.Try(func() {
 		for _, v := range op.Results() {
-			if lowered := r.c.Values[v]; lowered != nil && lowered.From(core.Constant) == nil {
+			if lowered := r.c.Values[v]; lowered != nil && !lowered.Op().Is(core.Constant, core.Tuple) {
 				r.value(lowered)
 			}
 		}
