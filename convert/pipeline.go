@@ -38,6 +38,7 @@ var unpacking = []step{
 	{"tf-saved-model-freeze-global-tensors", "allow-mutable-tensors", globals},
 	{"unfreeze-mutable-global-tensors", "", globals},
 	{"tf-sink-handles", "", handles},
+	{"tf-strip-assertions", "", "tf.Assert tf.Print tf.CheckNumerics"},
 	{"inline", "default-pipeline=", tfOps},
 	{"tf-inline-xla-call-module", "", "tf.XlaCallModule"},
 	{"tf-guarantee-all-funcs-one-use", "", flow}, // so that each body can take the shapes of its one caller
@@ -52,6 +53,7 @@ var settling = []step{
 	{"inline", "", branches},
 	{"tf-freeze-variables", "", handles},
 	{"tf-shape-inference", "", branches + " " + handles},
+	{"tf-use-known-shapes", "", "tf.Shape tf.ExpandDims tf.Squeeze tf.ZerosLike"},
 	{"canonicalize", "", tfOps},
 
 	{"tfl-lower-static-tensor-list", "", "tf.TensorList tf.EmptyTensorList"},

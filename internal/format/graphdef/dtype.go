@@ -1,6 +1,7 @@
 package graphdef
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -77,8 +78,8 @@ func ElemNamed(name string) ir.Type {
 // typeNumber is the inverse of Elem.
 func typeNumber(t ir.Type) int {
 	elem := ir.ElemOf(t)
-	if named, ok := elem.(ir.NamedType); ok {
-		name := strings.TrimPrefix(named.Name, "!tf_type.")
+	if name, ok := strings.CutPrefix(fmt.Sprint(elem), "!tf_type."); ok {
+		name, _, _ = strings.Cut(name, "<")
 		if name, ok := strings.CutSuffix(name, "ref"); ok {
 			return refOffset + typeNumber(ElemNamed(strings.NewReplacer("f32", "float", "f64", "double").Replace(name)))
 		}

@@ -47,7 +47,7 @@ func (s *scope) buildSource(node *Node, kind string, m *made) bool {
 		return true
 	}
 	switch kind {
-	case "Placeholder", "PlaceholderV2":
+	case "Placeholder", "PlaceholderV2", "_Arg":
 		m.outputs = []*ir.Value{s.fn.Body().AddArg(s.declaredType(node, 0))}
 		s.placeholders[m.outputs[0]] = node
 	case "VarHandleOp", "VariableV2", "Variable":
@@ -127,6 +127,9 @@ func (s *scope) buildOp(b *ir.Builder, node *Node, kind string, data []*ir.Value
 			types, m.ports = append(types, ir.Unranked(Elem(arg.Data.Get(argType).Int()))), append(m.ports, arg.Data.Get(argName).String())
 		}
 		return b.Op("tf.LegacyCall", types, ir.Attrs{"f": ir.SymbolAttr(kind)}, data...).Results()
+	}
+	if kind == "_Retval" && !s.Verbatim {
+		return data
 	}
 	stateless := kind == "StatelessIf" || kind == "StatelessWhile" || kind == "StatelessCase"
 	if stateless {

@@ -1,7 +1,9 @@
 package graphdef
 
 import (
+	"cmp"
 	"math"
+	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/format/wire"
@@ -116,23 +118,23 @@ func decodeItem(f wire.Field, refer func(string)) ir.Attr {
 	return nil
 }
 
-// encodeValue returns the AttrValue for an attribute.
-func encodeValue(attr ir.Attr) wire.Message {
+// encodeValue returns the AttrValue for an attribute, in which functions go by their new names.
+func encodeValue(attr ir.Attr, renamed map[string]string) wire.Message {
 	list, ok := attr.(ir.ArrayAttr)
 	if dense, isDense := attr.(ir.DenseArrayAttr); isDense {
 		list, ok = ir.IntArray(ir.I64, dense.Values.Ints()...), true
 	}
 	if !ok {
-		return appendItem(nil, attr, valueFunc)
+		return appendItem(nil, attr, valueFunc, renamed)
 	}
 	var items wire.Message
 	for _, item := range list {
-		items = appendItem(items, item, listFunc)
+		items = appendItem(items, item, listFunc, renamed)
 	}
 	return wire.Message{}.With(valueList, items)
 }
 
-func appendItem(m wire.Message, attr ir.Attr, funcField protowire.Number) wire.Message {
+func appendItem(m wire.Message, attr ir.Attr, funcField protowire.Number, renamed map[string]string) wire.Message {
 	switch a := attr.(type) {
 	case ir.UnitAttr:
 		return m
@@ -152,20 +154,41 @@ func appendItem(m wire.Message, attr ir.Attr, funcField protowire.Number) wire.M
 	case ir.DenseAttr:
 		return m.With(valueTensor, encodeTensor(a))
 	case ir.SymbolAttr:
-		return m.With(funcField, wire.Message{}.WithString(1, string(a)))
+		return m.With(funcField, wire.Message{}.WithString(1, cmp.Or(renamed[string(a)], string(a))))
+	case ir.DialectAttr:
+		if a.Name == funcAttr {
+			return m.With(funcField, encodeFunc(a.Body, renamed))
+		}
 	}
 	t, ok := tf.ShapeOf(attr, ir.F32)
 	if !ok {
-		wire.Failf("a GraphDef cannot hold the attribute %v", attr)
+		wire.Failf("a GraphDef cannot hold the attribute %s", ir.AttrString(attr))
 	}
 	return m.With(valueShape, encodeShape(t))
 }
 
+// encodeFunc reads "@name, {attributes}".
+func encodeFunc(body string, renamed map[string]string) (m wire.Message) {
+	var name ir.SymbolAttr
+	var nested ir.DictAttr
+	if err := ir.ParseText(body, func(p *ir.Parser) {
+		name, _ = p.Attr().(ir.SymbolAttr)
+		p.Expect(",")
+		nested, _ = p.Attr().(ir.DictAttr)
+	}); err != nil {
+		wire.Failf("%w", err)
+	}
+	m = m.WithString(1, cmp.Or(renamed[string(name)], string(name)))
+	for _, attr := range nested {
+		m = m.WithEntry(2, attr.Name, encodeValue(attr.Value, renamed))
+	}
+	return m
+}
+
 // mangledType returns the type that older MLIR files spell as the string "tfdtype$DT_FLOAT", or nil.
 func mangledType(text string) ir.Type {
-	const prefix = "tfdtype$"
-	if len(text) > len(prefix) && text[:len(prefix)] == prefix {
-		return ElemNamed(text[len(prefix):])
+	if name, ok := strings.CutPrefix(text, "tfdtype$"); ok {
+		return ElemNamed(name)
 	}
 	return nil
 }

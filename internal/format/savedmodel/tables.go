@@ -42,6 +42,7 @@ func (r *reader) initializer() {
 		node := graphdef.ParseEdge(asset.Data.Get(1).Data.Get(infoName).String()).Node
 		r.Constants[node] = tensor.Scalar(asset.Data.Get(2).String())
 	}
+	r.bypassAssetVariables()
 	fn := r.Entry(entry)
 	fn.SetAttr(tf.EntryFunction, nil)
 	tf.MarkInitializer(fn)
@@ -51,6 +52,21 @@ func (r *reader) initializer() {
 			op.SetAttr("shared_name", ir.StringAttr(op.Loc.Name))
 		}
 	})
+}
+
+// bypassAssetVariables gives an asset's name to the readers of the variable in which TensorFlow 2 keeps it.
+func (r *reader) bypassAssetVariables() {
+	held := map[string]*tensor.Tensor{}
+	for _, node := range r.graph.Nodes {
+		if inputs := node.Inputs(); node.Op() == "AssignVariableOp" && len(inputs) > 1 && r.Constants[inputs[1]] != nil {
+			held[inputs[0]], r.Constants[node.Name] = r.Constants[inputs[1]], r.Constants[inputs[1]]
+		}
+	}
+	for _, node := range r.graph.Nodes {
+		if inputs := node.Inputs(); node.Op() == "ReadVariableOp" && len(inputs) > 0 && held[inputs[0]] != nil {
+			r.Constants[node.Name] = held[inputs[0]]
+		}
+	}
 }
 
 // ImportVocabularies replaces each op that fills a table from a text file by one that holds the file's contents.

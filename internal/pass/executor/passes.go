@@ -27,6 +27,7 @@ var Passes = []rewrite.Pass{
 		return func(module *ir.Op) error { return toRegions(module, *passThrough) }
 	}},
 	{Name: "tf-guarantee-all-funcs-one-use", Summary: "Copy functions until each has one caller", Setup: rewrite.Plain(useOnce)},
+	{Name: "tf-strip-assertions", Summary: "Remove the ops that only check or print, and whatever ran only for them", Setup: rewrite.Plain(stripAssertions)},
 	{Name: "tf-tensor-arrays-to-lists", Summary: "Turn TF1's tensor arrays into tensor lists", Setup: rewrite.Plain(arraysToLists)},
 	{
 		Name: "tf-saved-model-optimize-global-tensors", Summary: "Mark the global tensors that nothing writes as immutable, and remove unused ones",
