@@ -19,6 +19,15 @@ func nodeForm(op *ir.Op) (kind string, attrs ir.Attrs) {
 			attrs[attr.Name] = attr.Value
 		}
 	}
+	var shapes ir.ArrayAttr
+	for _, v := range op.Results() {
+		if typ, ok := v.Type.(ir.TensorType); ok {
+			shapes = append(shapes, tf.ShapeAttr(typ))
+		}
+	}
+	if len(shapes) > 0 && op.Def.Dialect() == "tf" && !op.Has(ir.Constant) {
+		attrs["_output_shapes"] = shapes
+	}
 	dialect, kind, _ := strings.Cut(op.Name(), ".")
 	switch {
 	case op.Is("tf.LegacyCall", "func.call"):
@@ -29,6 +38,7 @@ func nodeForm(op *ir.Op) (kind string, attrs ir.Attrs) {
 	case dialect != "tf" || len(op.Regions()) > 0:
 		wire.Failf("%w", op.Errorf("has no form as a node of a GraphDef"))
 	case op.Is("tf.If", "tf.Case", "tf.While"):
+		attrs["output_shapes"] = shapes
 		if attrs["is_stateless"], attrs["shape_invariant"] = nil, nil; op.Bool("is_stateless") {
 			kind = "Stateless" + kind
 		}

@@ -36,7 +36,7 @@ func Export(module *ir.Op, options ExportOptions) (data wire.Message, err error)
 		}
 		var library wire.Message
 		for _, fn := range ir.Funcs(module) {
-			e := exporter{fn: fn, renamed: renamed, taken: map[string]bool{}, refs: map[*ir.Value]string{}}
+			e := exporter{fn: fn, renamed: renamed, taken: map[string]int{}, refs: map[*ir.Value]string{}}
 			if e.inFunction = fn.Symbol() != "main" || options.MainInLibrary; e.inFunction {
 				library = library.With(libraryFunction, e.function())
 			} else {
@@ -58,8 +58,7 @@ type exporter struct {
 	fn         *ir.Op
 	inFunction bool
 	renamed    map[string]string
-	taken      map[string]bool
-	suffix     int
+	taken      map[string]int // the next suffix for each name in use
 	refs       map[*ir.Value]string // how an input refers to each value
 	nodes      []*outNode
 	targets    []*ir.Value // control tokens that the function waits for
@@ -79,11 +78,10 @@ var notInNames = regexp.MustCompile(`[^A-Za-z0-9_./>-]`)
 func (e *exporter) unique(name string) string {
 	name, _, _ = strings.Cut(name, "@")
 	name = notInNames.ReplaceAllString(name, ".")
-	for base := name; e.taken[name]; {
-		e.suffix++
-		name = base + "_" + strconv.Itoa(e.suffix)
+	for base := name; e.taken[name] > 0; e.taken[base]++ {
+		name = base + "_node_" + strconv.Itoa(e.taken[base])
 	}
-	e.taken[name] = true
+	e.taken[name] = 1
 	return name
 }
 
@@ -179,8 +177,9 @@ func (e *exporter) block(block *ir.Block, tokens []*ir.Value) (effects []string)
 		case op.Is(tfexecutor.Island):
 			e.island(op)
 		case op.Is(tfexecutor.Sink):
-			node := e.nodes[slices.IndexFunc(e.nodes, func(n *outNode) bool { return n.op == op.Operand(0).Op() })]
-			node.inputs = op.Operands()[1:]
+			i := slices.IndexFunc(e.nodes, func(n *outNode) bool { return n.op == op.Operand(0).Op() })
+			node := e.nodes[i]
+			node.inputs, e.nodes = op.Operands()[1:], append(slices.Delete(e.nodes, i, i+1), node)
 		default:
 			node := e.node(op, tokens)
 			if op.Def.Dialect() != "tf_executor" && !op.Has(ir.Pure) {

@@ -103,6 +103,12 @@ func encodeTensor(dense ir.DenseAttr) wire.Message {
 		}
 		return m
 	case values.Len() != 1:
+	case !slices.ContainsFunc(values.Bytes(), func(b byte) bool { return b != 0 }):
+		return m
+	case dtype == tensor.Float16 || dtype == tensor.BFloat16:
+		return m.WithInt(tensorHalves, int(values.Bits(0)))
+	case dtype == tensor.Float64:
+		return m.With(tensorDoubles, values.Bytes())
 	case dtype == tensor.Float32:
 		return m.With(tensorFloats, values.Bytes())
 	case dtype == tensor.Int32:
