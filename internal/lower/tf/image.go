@@ -20,10 +20,41 @@ var imageRules = single{
 	"ResizeBicubic": resizeBy(bicubicWeights),
 	"ResizeArea":    resizeBy(areaWeights),
 	"CropAndResize": cropAndResize,
+	"RGBToHSV":      unary(toHSV),
+	"HSVToRGB":      unary(toRGB),
+	"AdjustHue": binary(func(b *core.Builder, x, turn *ir.Value) *ir.Value {
+		hsv := compose.Split(b, toHSV(b, x), -1, 3)
+		hue := b.Add(hsv[0], b.Convert(turn, x.DType()))
+		return toRGB(b, b.Concat(-1, b.Sub(hue, b.Unary(core.Floor, hue)), hsv[1], hsv[2]))
+	}),
+	"AdjustSaturation": binary(func(b *core.Builder, x, factor *ir.Value) *ir.Value {
+		hsv := compose.Split(b, toHSV(b, x), -1, 3)
+		return toRGB(b, b.Concat(-1, hsv[0], compose.Clamp(b, b.Mul(hsv[1], b.Convert(factor, x.DType())), 0, 1), hsv[2]))
+	}),
 	"AdjustContrastv2": binary(func(b *core.Builder, x, factor *ir.Value) *ir.Value {
 		mean := compose.Mean(b, x, []int{-3, -2}, true)
 		return b.Add(b.Mul(b.Sub(x, mean), b.Convert(factor, x.DType())), mean)
 	}),
+}
+
+func toHSV(b *core.Builder, x *ir.Value) *ir.Value {
+	rgb, value, zero := compose.Split(b, x, -1, 3), b.Reduce(core.Max, x, -1), b.Like(x, 0)
+	spread := b.Sub(value, b.Reduce(core.Min, x, -1))
+	// near returns the hue as seen from the primary color i.
+	near := func(i int) *ir.Value {
+		return b.Add(b.Div(b.Sub(rgb[(i+1)%3], rgb[(i+2)%3]), b.Mul(spread, b.Like(x, 6))), b.Like(x, float64(i)/3))
+	}
+	hue := b.Select(b.Binary(core.Equal, rgb[0], value), near(0), b.Select(b.Binary(core.Equal, rgb[1], value), near(1), near(2)))
+	hue = zeroWith(b, spread, b.Sub(hue, b.Unary(core.Floor, hue)))
+	return b.Concat(-1, hue, b.Select(b.Binary(core.Greater, value, zero), b.Div(spread, value), zero), value)
+}
+
+func toRGB(b *core.Builder, x *ir.Value) *ir.Value {
+	hsv := compose.Split(b, x, -1, 3)
+	perColor := func(values ...float64) *ir.Value { return b.Const(tensor.FromFloats(x.DType(), values...)) }
+	distance := b.Unary(core.Abs, b.Sub(b.Mul(hsv[0], b.Like(x, 6)), perColor(3, 2, 4)))
+	pure := compose.Clamp(b, b.Add(b.Mul(distance, perColor(1, -1, -1)), perColor(-1, 2, 2)), 0, 1)
+	return b.Mul(b.Add(b.Sub(b.Like(x, 1), hsv[1]), b.Mul(hsv[1], pure)), hsv[2])
 }
 
 // resizeBy multiplies each axis by a matrix. weigh fills in how much each source pixel adds to pixel i of to.

@@ -18,6 +18,32 @@ var quantizeRules = single{
 		return compose.FakeQuant(&c.Builder, in[0], in[1], in[2], op.Int("num_bits"), op.Bool("narrow_range"))
 	},
 	"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4": quantizeAndDequantize,
+	"Dequantize": dequantize,
+}
+
+func dequantize(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+	x, least, greatest := c.Convert(in[0], in[1].DType()), in[1], in[2]
+	if axis := op.Int("axis"); axis >= 0 {
+		least, greatest = compose.Along(&c.Builder, least, axis, x.Rank()), compose.Along(&c.Builder, greatest, axis, x.Rank())
+	}
+	lowest, highest := in[0].DType().Range()
+	first, final := float64(lowest), float64(highest)
+	if op.Str("mode") == "SCALED" {
+		scale := c.Div(greatest, c.Like(x, final))
+		if first < 0 && op.Bool("narrow_range") {
+			first++
+		}
+		if first < 0 {
+			scale = c.Max(scale, c.Div(least, c.Like(x, first)))
+		}
+		return asResult(c, op, 0, c.Mul(x, scale))
+	}
+	scale := c.Div(c.Sub(greatest, least), c.Like(x, final-first))
+	if op.Str("mode") == "MIN_FIRST" {
+		onGrid := c.Mul(c.Unary(core.RoundAway, c.Div(least, scale)), scale)
+		least = c.Select(c.Binary(core.Equal, least, greatest), least, onGrid)
+	}
+	return asResult(c, op, 0, c.Add(c.Mul(c.Sub(x, c.Like(x, first)), scale), least))
 }
 
 // quantizeAndDequantize uses no zero point: one scale makes the whole range fit.

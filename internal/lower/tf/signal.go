@@ -14,6 +14,16 @@ var signalRules = single{
 		return compose.RFFT(&c.Builder, in[0], c.KnownInts(in[1])...)
 	},
 	"IRFFT IRFFT2D IRFFT3D": inverseRealFourier,
+	"AudioSpectrogram": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+		return compose.Spectrogram(&c.Builder, in[0], op.Int("window_size"), op.Int("stride"), op.Bool("magnitude_squared"))
+	},
+	"Mfcc": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+		bank := compose.MelBank{
+			Rate: float64(c.KnownInt(in[1])), Channels: op.Int("filterbank_channel_count"),
+			Lowest: op.Float("lower_frequency_limit"), Highest: op.Float("upper_frequency_limit"),
+		}
+		return compose.MFCC(&c.Builder, in[0], bank, op.Int("dct_coefficient_count"))
+	},
 }
 
 func fourierAlong(b *core.Builder, x *ir.Value, axis int, inverse bool) *ir.Value {

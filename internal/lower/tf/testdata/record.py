@@ -92,7 +92,11 @@ for padding in ("SAME", "VALID"):
     CASES["pools " + padding] = (lambda x, p=padding: (tf.nn.max_pool2d(x, 3, 2, p), tf.nn.avg_pool2d(x, 3, 2, p)), image)
     CASES["pools3d " + padding] = (lambda x, p=padding: (tf.nn.max_pool3d(x, 2, 2, p), tf.nn.avg_pool3d(x, 2, 2, p)), volume)
     CASES["patches " + padding] = (lambda x, p=padding: tf.image.extract_patches(x, [1, 2, 2, 1], [1, 3, 2, 1], [1, 1, 2, 1], p), image)
+for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"):
+    CASES[mode] = (lambda k, m=mode: [raw.Dequantize(input=tf.bitcast(k, t), min_range=-1.3, max_range=2, mode=m) for t in (tf.quint8, tf.qint8)], i(0, 5, 128, 255, dtype="u1"))
 CASES |= {
+    "colors": (lambda x: (tf.image.rgb_to_hsv(x), tf.image.hsv_to_rgb(x), tf.image.adjust_hue(x, -0.3), tf.image.adjust_saturation(x, 1.5)), f(3, 3, 3, low=0, high=1)),
+    "audio": (lambda x: raw.Mfcc(spectrogram=raw.AudioSpectrogram(input=x, window_size=60, stride=30, magnitude_squared=True), sample_rate=8000, filterbank_channel_count=5, dct_coefficient_count=3), f(100, 1)),
     "transposed": (lambda x, w: tf.nn.conv2d_transpose(x, w, [1, 5, 6, 2], 2), f(1, 3, 3, 3), f(3, 2, 2, 3)),
     "transposed3d": (lambda x, w: tf.nn.conv3d_transpose(x, w, [1, 4, 5, 4, 1], 1, "VALID"), volume, f(2, 2, 2, 1, 2)),
     "depthwise back": (lambda x, w: tf.nn.depthwise_conv2d_backprop_input([1, 3, 3, 2], w, x, [1] * 4, "SAME"), f(1, 3, 3, 4), f(2, 2, 2, 2)),
