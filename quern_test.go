@@ -151,6 +151,20 @@ func TestMemoryLimit(t *testing.T) {
 	}
 }
 
+func TestHugeStrideNeedsNoMemory(t *testing.T) {
+	model := must(quern.LoadBytes(compile(`func.func @main(%x: tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32> {
+	  %shape = arith.constant dense<1> : tensor<4xi32>
+	  %w = arith.constant dense<3.0> : tensor<1x1x1x1xf32>
+	  %none = "tfl.no_value"() {value} : () -> none
+	  %y = "tfl.transpose_conv"(%shape, %w, %x, %none) {fused_activation_function = "NONE", padding = "VALID", stride_h = 1000000 : i32, stride_w = 1000000 : i32}
+	    : (tensor<4xi32>, tensor<1x1x1x1xf32>, tensor<1x1x1x1xf32>, none) -> tensor<1x1x1x1xf32>
+	  return %y : tensor<1x1x1x1xf32>
+	}`)))
+	if got := must(model.Run(t.Context(), tensor.Of([]float32{2}, 1, 1, 1, 1)))[0].Float(0); got != 6 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestUnsupportedOpsAreListedTogether(t *testing.T) {
 	text := "func.func @main() {\n"
 	for _, name := range []string{"FlexErf", "Mine", "edgetpu-custom-op", "FlexCeil", "FlexErf", "Scale"} {

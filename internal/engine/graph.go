@@ -47,7 +47,22 @@ func (g graph) fitsKernels() bool {
 	isText := func(v *ir.Value) bool { return v.DType() == tensor.String }
 	return firstTensorSpace+len(g.inputs)+len(g.outputs) <= native.MaxSpaces &&
 		!slices.ContainsFunc(g.outputs, isText) &&
-		!slices.ContainsFunc(g.ops, func(op *ir.Op) bool { return slices.ContainsFunc(op.Operands(), isText) })
+		!slices.ContainsFunc(g.ops, func(op *ir.Op) bool { return slices.ContainsFunc(op.Operands(), isText) || hasWildWindow(op) })
+}
+
+// hasWildWindow reports whether an op's window is far beyond any real model's. Planning lays out
+// padding and gaps in full, which a damaged file could make cost any amount of time and memory.
+func hasWildWindow(op *ir.Op) bool {
+	const mostPhases, mostGrowth = 1 << 12, 256
+	if !op.Is(core.Conv, core.ReduceWindow) {
+		return false
+	}
+	w, padded := core.WindowOf(op), slices.Clone(op.Operand(0).Shape())
+	slid := padded[(len(padded)-len(w.Low))/2:]
+	for axis := range w.Low {
+		slid[axis] = max(w.Low[axis], 0) + slid[axis]*w.Spread[axis] + max(w.High[axis], 0)
+	}
+	return tensor.Shape(w.Spread).Len() > mostPhases || padded.Len()/mostGrowth > op.Operand(0).Shape().Len()+op.Result(0).Shape().Len()
 }
 
 // scalarOf returns the value of a constant with one element.
