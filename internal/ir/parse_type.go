@@ -9,6 +9,10 @@ import (
 
 var scalarTypes = func() map[string]Type {
 	types := map[string]Type{"index": Index, "none": None, "tf32": NamedScalar("tf32", tensor.Float32), "f80": Named("f80"), "f128": Named("f128")}
+	for _, dtype := range []tensor.DType{tensor.Int8, tensor.Int16, tensor.Int32, tensor.Uint8, tensor.Uint16} {
+		name := "!tf_type.q" + dtype.String()
+		types[name] = NamedScalar(name, dtype)
+	}
 	for dtype, name := range scalarNames {
 		if name != "" {
 			types[name] = Scalar(tensor.DType(dtype))

@@ -1,6 +1,7 @@
 package keras
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -60,7 +61,7 @@ func (c *call) activate(setting string, x *ir.Value) *ir.Value {
 		}
 	}
 	if activations[name] == nil {
-		failf("its %s %q is custom or unsupported; export a SavedModel and convert that", setting, spec.field("config").or(spec).text())
+		failf("its %s %q is custom or unsupported; export a SavedModel and convert that", setting, cmp.Or(spec.field("config").or(spec).text(), spec.class()))
 	}
 	return activations[name](c, x)
 }

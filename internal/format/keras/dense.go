@@ -8,8 +8,7 @@ import (
 )
 
 // inactive lists the layers that act only in training.
-const inactive = `InputLayer Identity Dropout SpatialDropout#D AlphaDropout GaussianDropout GaussianNoise ActivityRegularization
-	StochasticDepth`
+const inactive = "Dropout SpatialDropout#D AlphaDropout GaussianDropout GaussianNoise StochasticDepth"
 
 // augmenting lists the layers that, outside training, only make floats of an image.
 const augmenting = `AugMix CutMix MixUp RandAugment RandomBrightness RandomColorDegeneration RandomColorJitter RandomContrast
@@ -19,7 +18,13 @@ const augmenting = `AugMix CutMix MixUp RandAugment RandomBrightness RandomColor
 
 func init() {
 	table{
-		inactive:   func(c *call) *ir.Value { return c.input() },
+		"InputLayer Identity ActivityRegularization": (*call).input,
+		inactive: func(c *call) *ir.Value {
+			if c.kwargs.field("training").isTrue() && c.option("rate", "stddev", "drop_path_rate").float() > 0 {
+				failf("it is called with training=True, so its result is random")
+			}
+			return c.input()
+		},
 		augmenting: (*call).x,
 		"Dense": keepingMask(func(c *call) *ir.Value {
 			return c.activate("activation", c.biased(c.matmul(c.x(), c.weight())))

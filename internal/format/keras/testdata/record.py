@@ -20,8 +20,7 @@ def side_by_side(shape, *makers, dtype="float32"):
 
 
 def activations():
-    names = """relu relu6 sigmoid tanh elu selu softplus softsign softmax log_softmax exponential silu hard_sigmoid hard_silu gelu
-        leaky_relu celu mish hard_tanh log_sigmoid tanh_shrink soft_shrink hard_shrink sparse_sigmoid squareplus glu""".split()
+    names = ["relu", "relu6", "sigmoid", "tanh", "elu", "selu", "softplus", "softsign", "softmax", "log_softmax", "exponential", "silu", "hard_sigmoid", "hard_silu", "gelu", "leaky_relu", "celu", "mish", "hard_tanh", "log_sigmoid", "tanh_shrink", "soft_shrink", "hard_shrink", "sparse_sigmoid", "squareplus", "glu"]
     return side_by_side(
         (3, 4), *map(L.Activation, names), L.ReLU(0.8, 0.1, 0.2), L.ReLU(6), L.ELU(0.5), L.LeakyReLU(0.1), L.Softmax([1, 2]),
         L.PReLU(shared_axes=[1]), L.Dense(2, L.LeakyReLU(0.3)), L.EinsumDense("abc,cde->abde", (3, 2, 3), "relu", "d"),

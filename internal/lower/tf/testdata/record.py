@@ -59,21 +59,20 @@ image, volume, matrices = f(2, 5, 6, 4), f(1, 3, 4, 3, 2), f(2, 3, 3) + 3 * np.e
 boxes = np.array([[0, 0, 1, 1], [0.1, 0.1, 0.9, 1.2], [0.6, 0.7, 0.2, 0.1]], np.float32)
 CASES = {}
 
-for op in """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cosh Elu Erf Erfc Erfinv Exp Expm1 Floor IsFinite IsInf IsNan Lgamma Log
-    Log1p Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sinh Softplus Softsign Sqrt Square Tanh""".split():
+for op in ["Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cosh", "Elu", "Erf", "Erfc", "Erfinv", "Exp", "Expm1", "Floor", "IsFinite", "IsInf", "IsNan", "Lgamma", "Log", "Log1p", "Neg", "OnesLike", "Reciprocal", "Relu", "Relu6", "Rint", "Round", "Rsqrt", "Selu", "Sigmoid", "Sinh", "Softplus", "Softsign", "Sqrt", "Square", "Tanh"]:
     CASES[op] = (lambda x, op=op: getattr(raw, op)(**{"features" if op[-3:] in "elu Elu lu6 lus ign" else "x": x}), wide[:-1])
-for op in "AddV2 Sub Mul RealDiv Maximum Minimum FloorDiv FloorMod Mod TruncateDiv Less Equal SquaredDifference".split():
+for op in ["AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "Less", "Equal", "SquaredDifference"]:
     CASES[op] = (lambda x, y, op=op: getattr(raw, op)(x=x, y=y), f(2, 3), f(3))
-for op in "Div FloorDiv FloorMod TruncateMod BitwiseXor LeftShift RightShift".split():
+for op in ["Div", "FloorDiv", "FloorMod", "TruncateMod", "BitwiseXor", "LeftShift", "RightShift"]:
     CASES[op + "_int"] = (lambda x, y, op=op: getattr(raw, op)(x=x, y=y), i(7, -7, 7, -7, 9), i(2, 2, -2, -2, 40))
-for op in "DivNoNan MulNoNan Xdivy Xlogy Xlog1py Atan2 Pow".split():
+for op in ["DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py", "Atan2", "Pow"]:
     CASES[op] = (lambda x, y, op=op: getattr(raw, op)(x=x, y=y), i(0, 2, 3, 0, dtype="f"), i(0, 0, 2, 3, dtype="f"))
-for op in "Sum Prod Max Min Mean EuclideanNorm".split():
+for op in ["Sum", "Prod", "Max", "Min", "Mean", "EuclideanNorm"]:
     CASES[op] = (lambda x, op=op: getattr(raw, op)(input=x, axis=[0, -1]), f(2, 3, 2))
-for op in "sum prod max min mean".split():
+for op in ["sum", "prod", "max", "min", "mean"]:
     CASES["segment_" + op] = (lambda x, op=op: getattr(tf.math, "segment_" + op)(x, [0, 0, 2]), f(3, 2))
     CASES["unsorted_" + op] = (lambda x, k, op=op: getattr(tf.math, "unsorted_segment_" + op)(x, k, 4), f(4, 2), i(2, -1, 0, 2))
-for op in "update add sub max min".split():
+for op in ["update", "add", "sub", "max", "min"]:
     CASES["scatter_" + op] = (lambda x, k, u, op=op: getattr(tf, "tensor_scatter_nd_" + op)(x, k, u), f(3, 2), i([2, 1], [0, 0]), f(2))
 for equation, *shapes in [
     ("bij,ij->b", (2, 2, 3), (2, 3)), ("ijk,j->i", (2, 3, 2), (3,)), ("iij->ji", (3, 3, 2)), ("ab,cd->cadb", (2, 3), (2, 2)),
@@ -81,7 +80,7 @@ for equation, *shapes in [
     ("bfd,dnh->bfnh", (2, 3, 2), (2, 2, 3)), ("bxy,bx->bxy", (2, 3, 4), (2, 3)), ("...i,...i->...", (1, 2, 3), (4, 2, 3)),
 ]:  # fmt: skip
     CASES[equation] = (lambda *xs, e=equation: raw.Einsum(inputs=list(xs), equation=e), *(f(*s) for s in shapes))
-for method in "nearest bilinear bicubic area".split():
+for method in ["nearest", "bilinear", "bicubic", "area"]:
     CASES[method] = (lambda x, m=method: tf.image.resize(x, [5, 3], m), f(1, 3, 4, 2))
     CASES[method + "_v1"] = (lambda x, m=method: v1.image.resize(x, [5, 3], m, align_corners=True), f(1, 3, 4, 2))
 for padding in ("SAME", "VALID"):
@@ -143,7 +142,7 @@ CASES |= {
     "products": (lambda x: (tf.matmul(x, x[0], adjoint_a=True), tf.matmul(x[0], x[1], transpose_b=True), tf.linalg.cross(x[0], x[1])), f(2, 3, 3)),
     "diagonals": (lambda x: (tf.linalg.diag(x, k=-1, padding_value=5), tf.linalg.diag_part(x, k=1), tf.linalg.set_diag(x, [7, 8], k=1), tf.linalg.band_part(x, 0, 1), tf.linalg.tensor_diag(x[0])), f(2, 3)),
     "solvers": (lambda a, b: (tf.linalg.inv(a), tf.linalg.solve(a, b, True), tf.linalg.cholesky(tf.matmul(a, a, True))), matrices, f(2, 3, 2)),
-    "triangular": (lambda a, b: [tf.linalg.triangular_solve(a, b, low, adj) for low in (0 < 1, 0 > 1) for adj in (0 < 1, 0 > 1)], f(3, 3, low=1), f(3, 2)),
+    "triangular": (lambda a, b: [tf.linalg.triangular_solve(a, b, low, adj) for low in (True, False) for adj in (True, False)], f(3, 3, low=1), f(3, 2)),
     "complex": (lambda x: (tf.abs(x), tf.math.angle(x), tf.math.conj(x), tf.signal.fft2d(x), tf.signal.ifft(x), tf.matmul(x, x, adjoint_b=True)), z(2, 3)),
     "real fourier": (lambda x: (tf.signal.rfft(x, [8]), tf.signal.rfft2d(x, [2, 4]), tf.signal.irfft(tf.signal.rfft(x), [5]), tf.signal.irfft2d(tf.signal.rfft2d(x), [3, 4])), f(3, 5)),
     "stft": (lambda x: tf.abs(tf.signal.stft(x, 6, 3, 8)), f(16)),
