@@ -8,6 +8,7 @@ import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/tensor"
 )
 
 // rng draws fresh numbers on every run.
@@ -33,25 +34,29 @@ func rng(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	return c.Const(out)
 }
 
-// rngBits takes a key and a counter from the state. The specification leaves the exact stream to the implementation.
+// rngBits takes a key and a counter from the state. The specification leaves the stream to the implementation: this is TFLite's.
 func rngBits(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	state, out := c.Known(in[0]).Clone(), c.Alloc(op.Result(1).DType(), op.Result(1).Shape()...)
 	if state.DType().Bits() != 64 || state.Len() < 2 {
 		core.Failf("the state must hold a 64-bit key and counter, not %v", state)
 	}
-	generate := threefry
-	if hlo.EnumOf(op, "rng_algorithm") == "PHILOX" {
-		generate = philox
+	key, counter := state.Bits(0), state.Bits(1)
+	generate := func() []uint32 { return philox(key, counter, state.Bits(2%state.Len())) }
+	if hlo.EnumOf(op, "rng_algorithm") == "THREE_FRY" {
+		generate = func() []uint32 { return threefry(key, counter) }
 	}
-	for i := range out.Len() {
-		out.SetBits(i, generate(state.Bits(0), state.Bits(1)+uint64(i)))
+	for rest := out.Bytes(); len(rest) > 0; counter++ {
+		rest = rest[copy(rest, tensor.Of(generate()).Bytes()):]
 	}
-	state.SetBits(1, state.Bits(1)+uint64(out.Len()))
+	for i := 0; i < out.Len() && out.DType().Bits() < 8; i++ {
+		out.SetBits(i, out.Bits(i))
+	}
+	state.SetBits(1, counter)
 	return []*ir.Value{c.Const(state), c.Const(out)}
 }
 
 // threefry is Threefry-2x32 with 20 rounds.
-func threefry(key, counter uint64) uint64 {
+func threefry(key, counter uint64) []uint32 {
 	keys := [3]uint32{uint32(key), uint32(key >> 32), uint32(key) ^ uint32(key>>32) ^ 0x1bd11bda}
 	x, y := uint32(counter)+keys[0], uint32(counter>>32)+keys[1]
 	for round := range 20 {
@@ -61,16 +66,16 @@ func threefry(key, counter uint64) uint64 {
 			x, y = x+keys[n%3], y+keys[(n+1)%3]+uint32(n)
 		}
 	}
-	return uint64(y)<<32 | uint64(x)
+	return []uint32{x, y}
 }
 
-// philox is the first half of Philox-4x32 with 10 rounds.
-func philox(key, counter uint64) uint64 {
-	x, k0, k1 := [4]uint32{uint32(counter), uint32(counter >> 32)}, uint32(key), uint32(key>>32)
+// philox is Philox-4x32 with 10 rounds.
+func philox(key, low, high uint64) []uint32 {
+	x, k0, k1 := [4]uint32{uint32(low), uint32(low >> 32), uint32(high), uint32(high >> 32)}, uint32(key), uint32(key>>32)
 	for range 10 {
 		high0, low0 := bits.Mul32(0xd2511f53, x[0])
 		high1, low1 := bits.Mul32(0xcd9e8d57, x[2])
 		x, k0, k1 = [4]uint32{high1 ^ x[1] ^ k0, low1, high0 ^ x[3] ^ k1, low0}, k0+0x9e3779b9, k1+0xbb67ae85
 	}
-	return uint64(x[1])<<32 | uint64(x[0])
+	return x[:]
 }

@@ -34,6 +34,7 @@ func prepareForLite(module *ir.Op) error {
 		{Root: "stablehlo.while", Rewrite: func(b *ir.Builder, op *ir.Op) bool { return relabel(b, op, "tfl.while") }},
 		{Root: "stablehlo.if", Rewrite: func(b *ir.Builder, op *ir.Op) bool { return relabel(b, op, "tfl.if") }},
 		{Root: "stablehlo.case", Rewrite: splitCase},
+		{Root: "stablehlo.select", Rewrite: restoreErfc},
 		{Root: "stablehlo.get_tuple_element", Rewrite: forwardTupleElement},
 	})
 }

@@ -105,10 +105,7 @@ func (r *raiser) op(op *ir.Op) {
 	switch {
 	case op.Has(ir.Constant): // lowered when it is used
 	case op.Is("tfl.while", "tf.WhileRegion", "stablehlo.while"):
-		operands := r.operands(op)
-		loop := r.b.Op("stablehlo.while", ir.TypesOf(operands), nil, operands...)
-		r.region(loop, op.Region(0), false, hlo.Return)
-		r.finish(op, loop, r.region(loop, op.Region(1), false, hlo.Return))
+		r.loop(op)
 	case op.Is("tfl.if", "tf.IfRegion", "stablehlo.if"):
 		r.branch(op, "stablehlo.if")
 	case op.Is("tf.CaseRegion", "stablehlo.case"):
@@ -123,6 +120,23 @@ func (r *raiser) op(op *ir.Op) {
 		}
 		r.emit(op)
 	}
+}
+
+// loop keeps a loop if its shapes are the same in every iteration, and otherwise unrolls it if it can.
+func (r *raiser) loop(op *ir.Op) {
+	operands := r.operands(op)
+	loop := r.b.Op("stablehlo.while", ir.TypesOf(operands), nil, operands...)
+	err := r.c.Try(func() {
+		r.region(loop, op.Region(0), false, hlo.Return)
+		r.finish(op, loop, r.region(loop, op.Region(1), false, hlo.Return))
+	})
+	if err == nil {
+		return
+	}
+	if loop.Erase(); r.c.Op(op) != nil {
+		core.Must(err)
+	}
+	r.emit(op)
 }
 
 func (r *raiser) branch(op *ir.Op, name string) {
