@@ -88,6 +88,9 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-runtime-verify", "", ""},
 })
 
+// passes lists what a step can name.
+var passes = pass.All
+
 // opNames is the names of the ops that a module has had.
 type opNames map[string]bool
 
@@ -113,12 +116,12 @@ func (seen opNames) has(starts string) bool {
 
 // runSteps runs the steps that apply to a module, and calls after with the name of each.
 func runSteps(module *ir.Op, steps []step, after func(pass string) error) error {
-	passes, seen := pass.All(), opNames{}.add(module)
+	known, seen := passes(), opNames{}.add(module)
 	for _, s := range steps {
 		if s.when != "" && !seen.has(s.when) {
 			continue
 		}
-		ready, err := rewrite.NewStep(s.pass, s.options, passes)
+		ready, err := rewrite.NewStep(s.pass, s.options, known)
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,8 @@ import (
 func nodeForm(op *ir.Op) (kind string, attrs ir.Attrs) {
 	attrs = ir.Attrs{}
 	for _, attr := range op.Attrs {
-		if attr.Name != "name" && !strings.HasSuffix(attr.Name, "SegmentSizes") {
+		// _class ties a node to others by names that they may no longer have.
+		if attr.Name != "name" && attr.Name != "_class" && !strings.HasSuffix(attr.Name, "SegmentSizes") {
 			attrs[attr.Name] = attr.Value
 		}
 	}

@@ -58,7 +58,7 @@ type exporter struct {
 	fn         *ir.Op
 	inFunction bool
 	renamed    map[string]string
-	taken      map[string]int // the next suffix for each name in use
+	taken      map[string]int       // the next suffix for each name in use
 	refs       map[*ir.Value]string // how an input refers to each value
 	nodes      []*outNode
 	targets    []*ir.Value // control tokens that the function waits for
