@@ -121,10 +121,24 @@ func ConvLayoutOf(op *ir.Op) (ConvLayout, error) {
 
 // ConvLayoutFrom builds a layout from the fields of the long form, such as "input_batch_dimension".
 func ConvLayoutFrom(field func(name string) []int) ConvLayout {
-	axes := func(of, first, last string) []int {
-		return slices.Concat(field(of+first+"_dimension"), field(of+"spatial_dimensions"), field(of+last+"_dimension"))
+	axes := func(names []string) []int { return slices.Concat(field(names[0]), field(names[1]), field(names[2])) }
+	return ConvLayout{axes(ConvFields), axes(ConvFields[3:]), axes(ConvFields[6:])}
+}
+
+// ConvFields names the fields of the long form, in the order of ConvLayout's axes.
+var ConvFields = []string{
+	"input_batch_dimension", "input_spatial_dimensions", "input_feature_dimension",
+	"kernel_output_feature_dimension", "kernel_spatial_dimensions", "kernel_input_feature_dimension",
+	"output_batch_dimension", "output_spatial_dimensions", "output_feature_dimension",
+}
+
+// LongAttr returns the long form.
+func (l ConvLayout) LongAttr() ir.DialectAttr {
+	var lists [][]int
+	for _, axes := range [][]int{l.Input, l.Kernel, l.Output} {
+		lists = append(lists, axes[:1], axes[1:len(axes)-1], axes[len(axes)-1:])
 	}
-	return ConvLayout{axes("input_", "batch", "feature"), axes("kernel_", "output_feature", "input_feature"), axes("output_", "batch", "feature")}
+	return record("stablehlo.conv", ConvFields, lists)
 }
 
 func parseConvLayout(attr ir.DialectAttr) (ConvLayout, error) {

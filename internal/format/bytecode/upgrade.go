@@ -39,12 +39,8 @@ func currentName(stored string, b *ir.Block) string {
 	return name
 }
 
-const (
-	convFields = "input_batch_dimension input_feature_dimension input_spatial_dimensions kernel_input_feature_dimension " +
-		"kernel_output_feature_dimension kernel_spatial_dimensions output_batch_dimension output_feature_dimension output_spatial_dimensions"
-	algorithmFields = "accumulation_type allow_imprecise_accumulation lhs_component_count lhs_precision_type " +
-		"num_primitive_operations rhs_component_count rhs_precision_type"
-)
+const algorithmFields = "accumulation_type allow_imprecise_accumulation lhs_component_count lhs_precision_type " +
+	"num_primitive_operations rhs_component_count rhs_precision_type"
 
 // spelledOut gives the attributes that VHLO stores for one of StableHLO's.
 func spelledOut(op, attr string) []string {
@@ -62,7 +58,7 @@ func spelledOut(op, attr string) []string {
 	case attr == "dimension_numbers" && strings.HasSuffix(op, "gather"):
 		return append([]string{"index_vector_dim"}, hlo.GatherFields...)
 	case attr == "dimension_numbers":
-		return strings.Fields(convFields)
+		return hlo.ConvFields
 	}
 	return []string{attr}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
@@ -295,6 +296,25 @@ func scatterPart(f field) field {
 	return f
 }
 
+func dotPart(f field) field {
+	f.parent, f.record = "dot_dimension_numbers", "stablehlo.dot"
+	return f
+}
+
+func convPart(f field) field {
+	f.parent, f.record = "dimension_numbers", "stablehlo.conv"
+	return f
+}
+
+var (
+	spatialPadding = vector("padding", tensor.Int64, func(r *operatorReader, items *tensor.Tensor) ir.Attr {
+		return perAxis("", 2, 0).read(r, slotValue{vector: items.Bytes()})
+	}, intItems)
+	reversal = vector("window_reversal", tensor.Uint8, func(_ *operatorReader, items *tensor.Tensor) ir.Attr {
+		return ir.DenseArrayAttr{Values: items.Convert(tensor.Bool)}
+	}, intItems)
+)
+
 // store adds the field's attribute to an op's.
 func (f field) store(attrs ir.Attrs, attr ir.Attr) {
 	if f.parent == "" {
@@ -315,10 +335,13 @@ func (f field) load(op *ir.Op) ir.Attr {
 		return op.Attr(f.name)
 	}
 	record, _ := op.Attr(f.parent).(ir.DialectAttr)
-	if strings.Contains(record.Body, "batching") {
+	if layout, err := hlo.ConvLayoutOf(op); err == nil {
+		record = layout.LongAttr()
+	}
+	if strings.Contains(record.Body, "batching_dims") {
 		failf("has batching dimensions, which a .tflite file cannot hold")
 	}
-	_, rest, _ := strings.Cut(strings.ReplaceAll(record.Body, " ", ""), f.name+"=")
+	_, rest, _ := strings.Cut(","+strings.ReplaceAll(record.Body, " ", ""), ","+f.name+"=")
 	var values []int
 	for item := range strings.SplitSeq(rest, ",") {
 		n, err := strconv.Atoi(strings.Trim(item, "[]"))
