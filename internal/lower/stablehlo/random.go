@@ -8,6 +8,7 @@ import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -41,7 +42,7 @@ func rngBits(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		core.Failf("the state must hold a 64-bit key and counter, not %v", state)
 	}
 	key, counter := state.Bits(0), state.Bits(1)
-	generate := func() []uint32 { return philox(key, counter, state.Bits(2%state.Len())) }
+	generate := func() []uint32 { return compose.Philox(key, counter, state.Bits(2%state.Len())) }
 	if hlo.EnumOf(op, "rng_algorithm") == "THREE_FRY" {
 		generate = func() []uint32 { return threefry(key, counter) }
 	}
@@ -67,15 +68,4 @@ func threefry(key, counter uint64) []uint32 {
 		}
 	}
 	return []uint32{x, y}
-}
-
-// philox is Philox-4x32 with 10 rounds.
-func philox(key, low, high uint64) []uint32 {
-	x, k0, k1 := [4]uint32{uint32(low), uint32(low >> 32), uint32(high), uint32(high >> 32)}, uint32(key), uint32(key>>32)
-	for range 10 {
-		high0, low0 := bits.Mul32(0xd2511f53, x[0])
-		high1, low1 := bits.Mul32(0xcd9e8d57, x[2])
-		x, k0, k1 = [4]uint32{high1 ^ x[1] ^ k0, low1, high0 ^ x[3] ^ k1, low0}, k0+0x9e3779b9, k1+0xbb67ae85
-	}
-	return x[:]
 }

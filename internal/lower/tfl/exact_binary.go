@@ -53,7 +53,12 @@ func exponentOf(scale float32) (int, bool) {
 }
 
 func exactMul(c call) *ir.Value {
-	return c.finish(c.Mul(c.centered(0), c.centered(1)), float64(c.operand(0).scale*c.operand(1).scale/c.result().scale))
+	product, factor := c.Mul(c.centered(0), c.centered(1)), float64(c.operand(0).scale*c.operand(1).scale/c.result().scale)
+	if c.in[0].DType() == tensor.Int16 && c.outType().Bits() == 8 && factor == 0x1p-23 {
+		// The kernel for an LSTM's last product rounds to 16 bits first.
+		product, factor = c.shiftRight(c.shiftRightUp(product, 15), 8), 1
+	}
+	return c.finish(product, factor)
 }
 
 func exactSquaredDifference(c call) *ir.Value {

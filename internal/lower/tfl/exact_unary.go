@@ -119,12 +119,11 @@ func curve[F float32 | float64](in, out affine, f func(float64) float64) []int32
 
 // onCurve interpolates between a curve's samples. x and the result are int32s in int16's range.
 func (c call) onCurve(samples []int32, x *ir.Value) *ir.Value {
-	table, seven := c.Const(tensor.Of(samples)), c.Like(x, 7)
-	piece := c.Add(c.Binary(core.ShiftRight, x, seven), c.Like(x, 256))
+	table := c.Const(tensor.Of(samples))
+	piece := c.Add(c.Binary(core.ShiftRight, x, c.Like(x, 7)), c.Like(x, 256))
 	start, end := c.Gather(table, piece, 0, 0), c.Gather(table, c.Add(piece, c.Like(x, 1)), 0, 0)
 	slope := c.Convert(c.Convert(c.Sub(end, start), tensor.Int16), tensor.Int32)
-	rise := c.Mul(slope, c.Binary(core.And, x, c.Like(x, 127)))
-	return c.Add(start, c.Binary(core.ShiftRight, c.Add(rise, c.Like(x, 64)), seven))
+	return c.Add(start, c.shiftRightUp(c.Mul(slope, c.Binary(core.And, x, c.Like(x, 127))), 7))
 }
 
 func exactLogistic(c call) *ir.Value {
@@ -180,11 +179,13 @@ func sigmoid(x int32, fraction int, beyond int32) int32 {
 	return sigmoidTable[i]<<fraction + x&(1<<fraction-1)*(sigmoidTable[i+1]-sigmoidTable[i])
 }
 
-// sigmoidTable holds 2¹⁶ × logistic(i ÷ 24).
+// sigmoidTable holds 2¹⁶ × logistic(i ÷ 24), raised by half of how far the straight line to the next entry falls short.
 var sigmoidTable = func() (table [256]int32) {
 	at := func(i float64) float64 { return 1 << 16 / (1 + math.Exp(-i/24)) }
 	for i := range table {
-		table[i] = int32(min(math.Round(at(float64(i))), math.MaxUint16))
+		x := float64(i)
+		table[i] = int32(math.Round(at(x) + (at(x+0.5)-(at(x)+at(x+1))/2)/2))
 	}
+	table[255] = math.MaxUint16
 	return table
 }()

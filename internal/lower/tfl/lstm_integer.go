@@ -39,12 +39,6 @@ func (c call) squash(table func() *tensor.Tensor, x *ir.Value) *ir.Value {
 	return c.readTable(c.Const(table()), c.saturate(x, tensor.Int16))
 }
 
-// shiftRight divides int32s by 2ⁿ, and rounds halves away from zero.
-func (c call) shiftRight(x *ir.Value, n int) *ir.Value {
-	down := c.Binary(core.ShiftRight, x, c.Like(x, 31))
-	return c.Binary(core.ShiftRight, c.Add(c.Add(x, down), c.Int(tensor.Int32, 1<<(n-1))), c.Int(tensor.Int32, n))
-}
-
 var intermediates = [...]string{
 	"input_to_input_intermediate", "input_to_forget_intermediate", "input_to_cell_intermediate", "input_to_output_intermediate",
 	"effective_hidden_scale_intermediate",
@@ -177,11 +171,12 @@ func (c call) integerBasicLSTM(both *ir.Value) *ir.Value {
 		core.Failf("the bias has no scale")
 	}
 	sums := c.MatMul(both, c.in[2], true, core.Product{XZero: middle, WZero: c.operand(2).zero, Sum: tensor.Int32})
-	sums = c.rescale(c.addBias(sums, c.in[3]), q.Scale()*(1<<(15-gateBits)), tensor.Int16)
+	// Unlike TFLite's other kernels, this one rounds halves up both times.
+	m, wide := multiplier(q.Scale()*(1<<(15-gateBits))), c.Convert(c.addBias(sums, c.in[3]), tensor.Int64)
+	wide = c.shiftRightUp(c.Mul(wide, c.Like(wide, float64(m.Mantissa))), 31-max(m.Shift, 0))
+	sums = c.saturate(c.shiftRightUp(wide, max(-m.Shift, 0)), tensor.Int16)
 	gates := compose.Split(c.b, sums, -1, 4)
-	gated := func(i int, x *ir.Value) *ir.Value {
-		return c.Binary(core.ShiftRight, c.Add(c.Mul(c.squash(logistic16, gates[i]), x), c.Like(x, 1<<14)), c.Like(x, 15))
-	}
+	gated := func(i int, x *ir.Value) *ir.Value { return c.shiftRightUp(c.Mul(c.squash(logistic16, gates[i]), x), 15) }
 	fresh := c.shiftRight(gated(0, c.squash(tanh16[gateBits], gates[1])), cellBits)
 	cell := c.clamp16(c.Add(fresh, gated(2, c.Convert(c.in[4], tensor.Int32))))
 	h := c.shiftRight(gated(3, c.squash(tanh16[gateBits], c.Add(cell, cell))), 8)

@@ -172,6 +172,16 @@ func (c call) offset(x *ir.Value, zero int) *ir.Value {
 	return c.Sub(x, c.Int(tensor.Int32, zero))
 }
 
+// shiftRight divides int32s by 2ⁿ, for a positive n, and rounds halves away from zero.
+func (c call) shiftRight(x *ir.Value, n int) *ir.Value {
+	return c.shiftRightUp(c.Add(x, c.Binary(core.ShiftRight, x, c.Like(x, 31))), n)
+}
+
+// shiftRightUp divides integers by 2ⁿ, and rounds halves up.
+func (c call) shiftRightUp(x *ir.Value, n int) *ir.Value {
+	return c.Binary(core.ShiftRight, c.Add(x, c.Like(x, math.Ldexp(1, n-1))), c.Int(x.DType(), n))
+}
+
 // centered returns operand i less its zero point.
 func (c call) centered(i int) *ir.Value { return c.offset(c.in[i], c.operand(i).zero) }
 

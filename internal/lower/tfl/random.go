@@ -2,7 +2,6 @@ package tfl
 
 import (
 	"math"
-	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -27,24 +26,11 @@ func (c call) draw(count, blocks int) []uint32 {
 	}
 	words := tensor.Data[uint32](c.Alloc(tensor.Uint32, (count+3)/4, 4))
 	for i := 0; i < len(words); i += 4 {
-		block := philox(state[0], state[2]+uint64(i/4), state[1])
-		copy(words[i:], block[:])
+		copy(words[i:], compose.Philox(state[0], state[2]+uint64(i/4), state[1]))
 	}
 	state[2] += uint64(blocks)
 	c.Assign(name, c.Const(tensor.Of(state)))
 	return words
-}
-
-// philox is Philox4x32-10 (Salmon and others, 2011), at the counter high × 2⁶⁴ + low.
-func philox(key, low, high uint64) [4]uint32 {
-	x, k0, k1 := [4]uint32{uint32(low), uint32(low >> 32), uint32(high), uint32(high >> 32)}, uint32(key), uint32(key>>32)
-	for range 10 {
-		high0, low0 := bits.Mul32(0xD2511F53, x[0])
-		high1, low1 := bits.Mul32(0xCD9E8D57, x[2])
-		x = [4]uint32{high1 ^ x[1] ^ k0, low1, high0 ^ x[3] ^ k1, low0}
-		k0, k1 = k0+0x9E3779B9, k1+0xBB67AE85
-	}
-	return x
 }
 
 // fraction returns a word's low 23 bits as a number in [0, 1).
