@@ -12,6 +12,10 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
+// shortSum is the most terms that Reduce adds in order and in their own type, as other reference interpreters do.
+// It adds more than that in pairs and in float64, so that long sums stay accurate.
+const shortSum = 32
+
 func (o typedOperator[T]) accumulate(out, x *tensor.Tensor, shape tensor.Shape, to, from view) {
 	w, sums := newWalk(shape, to, from), tensor.Data[T](out)
 	terms, step := stream[T]{data: tensor.Data[T](x), step: w.row.step[1]}, w.row.step[0]
@@ -21,10 +25,14 @@ func (o typedOperator[T]) accumulate(out, x *tensor.Tensor, shape tensor.Shape, 
 	}
 	w.chunks(func(at places, n int) {
 		term, sum := terms.take(at[1], n), sums[at[0]:]
-		switch step {
-		case 1:
+		switch {
+		case step == 1:
 			o.row(sum[:n], sum, term)
-		case 0:
+		case step == 0 && n <= shortSum:
+			for i := range n {
+				o.row(sum[:1], sum, term[i:])
+			}
+		case step == 0:
 			for copy(scratch, term); n > 1; n -= n / 2 {
 				o.row(scratch[:n/2], scratch, scratch[n-n/2:])
 			}
@@ -101,10 +109,10 @@ func setExtreme(t *tensor.Tensor, sign int) {
 }
 
 // combining runs body on wide copies of x and out, with the operator that op's "combine" names.
-// out starts as the operator's identity. Reduce, which has no set order, keeps float sums in float64 so that long ones stay accurate.
+// out starts as the operator's identity.
 func combining(op *ir.Op, x, out *tensor.Tensor, body func(o operator, x, out *tensor.Tensor)) error {
 	combine, dtype := op.Str("combine"), x.DType()
-	if op.Is(core.Reduce) && combine == core.Add && dtype.IsFloat() {
+	if op.Is(core.Reduce) && combine == core.Add && dtype.IsFloat() && x.Len() > shortSum*out.Len() {
 		dtype = tensor.Float64
 	}
 	o, err := newAccumulator(combine, dtype)
@@ -159,15 +167,15 @@ func gcd(a, b int) int {
 	return a
 }
 
-// around returns the number of elements before, along and after an axis.
-func around(shape tensor.Shape, axis int) (outer, extent, inner int) {
-	return shape[:axis].Len(), shape[axis], shape[axis+1:].Len()
+// around returns the number of elements along and after an axis.
+func around(shape tensor.Shape, axis int) (extent, inner int) {
+	return shape[axis], shape[axis+1:].Len()
 }
 
 func scan(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	return combining(op, in[0], out, func(o operator, x, out *tensor.Tensor) {
 		assign(out, x)
-		_, extent, inner := around(x.Shape(), op.Int("axis"))
+		extent, inner := around(x.Shape(), op.Int("axis"))
 		o.scan(out, extent, inner)
 	})
 }
@@ -241,7 +249,7 @@ func orderOf[T cmp.Ordered](values []T) func(i, j int) int {
 }
 
 func argReduce(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
-	_, extent, inner := around(in[0].Shape(), op.Int("axis"))
+	extent, inner := around(in[0].Shape(), op.Int("axis"))
 	if extent == 0 {
 		return errors.New("an empty axis has no greatest or least entry")
 	}

@@ -68,7 +68,8 @@ func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		for axis, label := range []byte(labels) {
 			if len(labels) != x.Rank() || strings.Count(labels, string(label)) > 1 {
 				core.Failf("%q needs one distinct letter for each axis of shape %v", labels, x.Shape())
-			} else if strings.IndexByte(needed, label) < 0 {
+			}
+			if strings.IndexByte(needed, label) < 0 {
 				axes = append(axes, axis)
 			} else {
 				kept = append(kept, label)

@@ -112,7 +112,7 @@ func countsAlong(c *lower.Context, v *ir.Value, axis int) bool {
 		return false
 	}
 	shape := slices.Concat(slices.Repeat([]int{1}, v.Rank()-known.Rank()), known.Shape())
-	extent, stride := v.Shape()[axis], tensor.Shape(shape).Strides()[axis]
+	extent, stride := v.Shape()[axis], shape.Strides()[axis]
 	for i := range known.Len() {
 		if known.Int(i) != int64(i/stride%extent) {
 			return false
