@@ -18,7 +18,7 @@ func (g *group) first() *node { return g.members[0] }
 
 // Limits that keep a group within any target's registers.
 const (
-	mostAddresses = 8
+	mostAddresses = 9
 	mostNodes     = 48
 )
 
@@ -178,10 +178,13 @@ func (f *fuser) joinable(n *node, reads []*node) (*group, int) {
 	if len(n.users)+n.outputs > 1 {
 		addresses++
 	}
-	for _, x := range reads {
+	for i, x := range reads {
 		if x.ready != g {
-			if addresses++; !fitsShape(x, n.shape, g.first()) {
+			if !fitsShape(x, n.shape, g.first()) {
 				return nil, 0
+			}
+			if i == 0 || !neighbours(x, reads[i-1]) {
+				addresses++
 			}
 		} else if e := x.base().asElementwise(); x.base().group != g || e != nil && e.table != nil {
 			return nil, 0
@@ -193,9 +196,16 @@ func (f *fuser) joinable(n *node, reads []*node) (*group, int) {
 	return g, addresses
 }
 
+// neighbours reports whether two nodes are like blocks of one array, which a kernel reaches through one address.
+func neighbours(a, b *node) bool {
+	first, _ := a.work.(strided)
+	second, ok := b.work.(strided)
+	return ok && slices.Equal(first.axes, second.axes) && a.in[0] == b.in[0] && a.shape.Equal(b.shape)
+}
+
 func takesEpilogue(n *node) bool {
 	switch n.work.(type) {
-	case evaluated, assembled:
+	case evaluated, assembled, balanced:
 		return false
 	}
 	return n.dtype != tensor.Int32

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/quern-ml/quern/internal/kernel"
 	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/internal/kernel/native"
 	"github.com/quern-ml/quern/tensor"
@@ -85,8 +86,12 @@ func (l *limits) of(s *step, allWeights int) time.Duration {
 	if allWeights > l.target.Cache {
 		nanoseconds = max(nanoseconds, float64(s.weights)/l.far)
 	}
-	if s.multiplyAdds > 0 {
-		nanoseconds = max(nanoseconds, float64(s.multiplyAdds)/l.multiplyAdds[s.operands[0].dtype])
+	multiplications := float64(s.multiplyAdds)
+	if k, ok := s.kind.(kernel.Product); ok && k.Paired {
+		multiplications *= 2.0 / 3
+	}
+	if multiplications > 0 {
+		nanoseconds = max(nanoseconds, multiplications/l.multiplyAdds[s.operands[0].dtype])
 	}
 	return time.Duration(nanoseconds)
 }

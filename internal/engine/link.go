@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/kernel"
 	"github.com/quern-ml/quern/internal/kernel/native"
+	"github.com/quern-ml/quern/tensor"
 )
 
 // image is a program ready to run: its code, its weights, and the calls to make.
@@ -113,6 +114,15 @@ func (l *linker) add(batches *[]batch, p piece) error {
 		addresses = append(addresses, native.Address(weightSpace, w.buffer.offset+w.start(p.box)+prefetch))
 	}
 	offset, err := l.kernel(s, kind, p.box, len(addresses))
+	if axis := slices.IndexFunc(p.box.extents, func(extent int) bool { return extent > 1 }); err != nil && axis >= 0 && axis < s.laneAxis()-1 {
+		// There are too few registers to count every loop, so the list of calls takes over the outermost.
+		for i := range p.box.extents[axis] {
+			if err := l.add(batches, piece{s, p.box.cut(axis, i, i+1), p.windows}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -142,7 +152,7 @@ func (l *linker) prefetching(s *step) (kernel.Generator, int) {
 		return s.kind, 0
 	}
 	k.Prefetch = true
-	return k, min(s.laneUnit, roundUp(s.extents[s.laneAxis()], l.Target.Lanes)) * s.operands[1].strides[s.laneAxis()]
+	return k, kernel.PanelBytes(l.Target, k.Panel, k.Terms(tensor.Shape(s.extents[s.laneAxis()+1:]).Len()))
 }
 
 // kernel returns the offset of the code for a box of a step.

@@ -87,6 +87,7 @@ func (indexed) isWork()      {}
 func (assembled) isWork()    {}
 func (*elementwise) isWork() {}
 func (transformed) isWork()  {}
+func (balanced) isWork()     {}
 func (*product) isWork()     {}
 func (*depthwise) isWork()   {}
 func (*reduction) isWork()   {}

@@ -165,10 +165,9 @@ func tile(v *view, shape tensor.Shape) *view {
 	if own == nil {
 		return nil
 	}
-	part, t := *v, tensor.New(v.dtype, own...)
+	part := *v
 	part.shape = own
-	part.gather(t.Bytes())
-	return constantView(t).broadcast(v.shape).reshaped(shape)
+	return constantView(part.tensor()).broadcast(v.shape).reshaped(shape)
 }
 
 // densify copies a view to a new buffer.
@@ -212,6 +211,8 @@ func (p *planner) group(g *group) {
 		p.evaluate(n, w)
 	case assembled:
 		p.assemble(n, w)
+	case balanced:
+		p.balance(n)
 	default:
 		p.kernel(g)
 	}

@@ -62,13 +62,17 @@ func (f *fusion) product(w *product) {
 	s.operands[0].low = (k.Split - 1) * min(k.PixelStride, 0)
 
 	steps := tensor.Shape(s.extents[lane+1:]).Len()
+	if w.balance != nil {
+		k.Paired, k.Rest, s.extents[lane+1] = true, steps%3, steps/3
+		s.operands[0].high = 4 * (steps - steps/3)
+	}
 	weights := w.weights
 	if weights == nil {
 		weights = f.channelsLast(n.in[1], lane, f.readable)
 	}
 	rows, columns := tiledExtents(s.extents[:lane], weights.strides, x.strides)
 	if k.Panel = ceilDiv(n.shape[lane], target.Lanes); k.Split == 1 {
-		k.Panel = kernel.ChoosePanel(target, rows, columns, n.shape[lane], steps)
+		k.Panel = k.ChoosePanel(target, rows, columns, n.shape[lane], steps)
 	}
 	if k.Packed {
 		packed := f.weights.panels(packing{product: w, kernel: k, target: target, run: run, steps: steps})
@@ -84,6 +88,9 @@ func (f *fusion) product(w *product) {
 	}
 	s.multiplyAdds = n.shape.Len() * x.shape[lane+1:].Len()
 	s.cycles = float64(n.shape[:lane].Len()*k.Split*ceilDiv(n.shape[lane], target.Lanes)) * float64(steps) / 2
+	if k.Paired {
+		s.name, s.cycles = "paired "+s.name, s.cycles*0.7
+	}
 }
 
 // tiledExtents estimates the rows and columns that a product's tiles will cover: its last two runs of positions that share weights.

@@ -141,3 +141,35 @@ func TestUnrolledLoop(t *testing.T) {
 		return []*ir.Value{s.Concat(0, states...), state}
 	})
 }
+
+// Pairing adds inputs to weights, so it must cope with any mix of sizes. Each result is held to the sum of its terms' magnitudes.
+func TestPairingKeepsSmallResults(t *testing.T) {
+	forAll(t, 24, func(s *sketch) []*ir.Value {
+		rows, depth, outputs := s.between(24, 60), s.between(100, 400), s.between(100, 200)
+		sizes := func(n int) *ir.Value {
+			factors, spread := tensor.New(tensor.Float32, n), pick(s, 0.0, 1, 10)
+			for i := range n {
+				factors.SetFloat(i, math.Pow(10, spread*(2*s.Float64()-1))*pick(s, 1.0, 1, 1, 1, 1, 1, 1, 0))
+			}
+			return s.Const(factors)
+		}
+		x := s.Mul(s.Mul(s.constant(tensor.Float32, rows, depth), sizes(depth)), s.Reshape(sizes(rows), rows, 1))
+		x = pick(s, x, s.Max(x, s.Like(x, 0)))
+		w := s.Mul(s.Mul(s.constant(tensor.Float32, outputs, depth), sizes(depth)), s.Reshape(sizes(outputs), outputs, 1))
+		if s.IntN(4) == 0 { // a band matrix, as a filter bank is
+			distance := s.Unary(core.Abs, s.Sub(s.Iota(tensor.Float32, depth), s.Reshape(s.Iota(tensor.Float32, outputs), outputs, 1)))
+			w = s.Select(s.Binary(core.Less, distance, s.Like(w, 8)), w, s.Like(w, 0))
+		}
+		y := []*ir.Value{s.MatMul(s.given(x.Const()), w, true, core.Product{})}
+		bound := s.MatMul(s.Unary(core.Abs, x), s.Unary(core.Abs, w), true, core.Product{}).Const()
+		got, want := s.run(y, Options{})[0], s.run(y, Options{Reference: true})[0]
+		var squares float64
+		for i := range want.Len() {
+			squares += math.Pow((got.Float(i)-want.Float(i))/max(bound.Float(i), 1e-37), 2)
+		}
+		if relative := math.Sqrt(squares / float64(want.Len())); !(relative < 2e-5) {
+			s.t.Errorf("the relative error is %.2g", relative)
+		}
+		return nil
+	})
+}

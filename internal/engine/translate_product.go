@@ -19,6 +19,8 @@ type product struct {
 	weights *view
 	// expand returns one output's weights for each position that has its own, in order.
 	expand func(output int) [][]byte
+	// balance is set for a paired product.
+	balance *balance
 }
 
 // depthwise is a 2-D convolution of each channel by itself. Its input has the node's axes and then the two of the taps.
@@ -162,6 +164,9 @@ func (t *translator) matMul(p *ir.Op, a arithmetic, x *node, dtype tensor.DType)
 
 // multiply returns the node for a product with constant weights, splitting it if its outputs would leave lanes idle.
 func (t *translator) multiply(p *product, x *node, dtype tensor.DType) *node {
+	if n := t.paired(p, x); n != nil {
+		return n
+	}
 	lane := len(x.shape) - p.depth - 1
 	shape := p.weights.shape[:lane+1]
 	split := t.split(p, x.shape)

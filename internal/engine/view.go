@@ -119,6 +119,17 @@ func (v *view) distinct() *view {
 	return &w
 }
 
+// tensor returns the elements of a view of a constant, which it shares if they are dense.
+func (v *view) tensor() *tensor.Tensor {
+	if v.dense() {
+		t, _ := tensor.FromBytes(v.dtype, v.buffer.data[v.offset:][:v.shape.Len()*v.dtype.Size()], v.shape...)
+		return t
+	}
+	t := tensor.New(v.dtype, v.shape...)
+	v.gather(t.Bytes())
+	return t
+}
+
 // gather copies a view of a constant into dense memory.
 func (v *view) gather(to []byte) {
 	shape, run := v.shape, v.dtype.Size()

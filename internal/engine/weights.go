@@ -118,6 +118,8 @@ func (w *weights) panels(p packing) *view {
 	return packed
 }
 
+var scratchSpace = sync.Pool{New: func() any { return new([]byte) }}
+
 // pack writes the panel of some outputs for each set of weights.
 func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, count int) {
 	lane := len(sets)
@@ -128,6 +130,12 @@ func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, cou
 	}
 	row := view{buffer: p.weights.buffer, dtype: p.weights.dtype, shape: p.weights.shape[lane+1:], strides: p.weights.strides[lane+1:]}
 	length, dense := row.shape.Len()*row.dtype.Size(), row.dense()
+	var scratch []byte
+	if p.balance != nil {
+		scratch = *scratchSpace.Get().(*[]byte)
+		scratch = slices.Grow(scratch[:0], count*length)[:count*length]
+		defer scratchSpace.Put(&scratch)
+	}
 	set := 0
 	for index := range indices(sets) {
 		for i := range rows {
@@ -141,6 +149,10 @@ func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, cou
 			} else {
 				rows[i] = make([]byte, length)
 				row.gather(rows[i])
+			}
+			if p.balance != nil {
+				rows[i], bias[i] = p.balance.pair(rows[i], first+i, scratch[i*length:][:length])
+				continue
 			}
 			rows[i], bias[i] = p.prepare(rows[i], row.dtype, set*p.weights.shape[lane]+first+i)
 			rows[i] = padRuns(rows[i], p.run*p.operand.Size(), 4*p.kernel.Split)

@@ -107,9 +107,9 @@ func (t *translator) winograd(c convolution) *node {
 
 // chooseSchemes returns the quickest scheme for each axis, or nil if the plain sums are quicker.
 func (t *translator) chooseSchemes(c convolution) (down, along *scheme) {
-	// In cycles: a vector takes half of one to multiply, about three to pass through a transform,
-	// and when the weights outgrow the caches, a cache line of them takes about eight to arrive.
-	const transformCycles, lineCycles = 3, 8
+	// In cycles: a vector takes half of one to multiply, about four to pass through a transform,
+	// and when the weights outgrow the caches, a cache line of them takes a dozen to arrive.
+	const transformCycles, lineCycles = 4, 13
 	lanes := t.Target.Lanes
 	channels, inputs, outputs := last(c.x.shape), ceilDiv(last(c.x.shape), lanes), ceilDiv(last(c.shape), lanes)
 	multiply := func(pixels, points int) float64 {
@@ -119,7 +119,8 @@ func (t *translator) chooseSchemes(c convolution) (down, along *scheme) {
 		}
 		return weights * max(float64(pixels)/2, 2)
 	}
-	least := 0.9 * multiply(c.shape[:3].Len(), 9)
+	pixels := c.shape[:3].Len()
+	least := 0.9*multiply(pixels, 9) - float64(pixels)*max(t.pairingGain(pixels, last(c.shape), c.w.Shape()[1:]), 0)
 	for _, a := range [...]*scheme{&pairs, &fours} {
 		for _, b := range [...]*scheme{&pairs, &fours} {
 			blocks, points := c.shape[0]*ceilDiv(c.shape[1], a.block)*ceilDiv(c.shape[2], b.block), a.points()*b.points()

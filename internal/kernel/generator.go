@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"math"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/kernel/isa"
@@ -37,6 +38,16 @@ func (g *generator) takeMany(n int) []isa.Vec {
 	}
 	return vectors
 }
+
+func (g *generator) filled(n int, value float32) []isa.Vec {
+	vectors := g.takeMany(n)
+	for _, v := range vectors {
+		g.Move(v, immediate(value))
+	}
+	return vectors
+}
+
+func immediate(x float32) isa.Src { return isa.Src{Place: isa.Immediate, Bits: math.Float32bits(x)} }
 
 func (g *generator) release(vectors ...isa.Vec) { g.free = append(g.free, vectors...) }
 
@@ -137,8 +148,12 @@ func (g *generator) each(first, end int, body func()) {
 
 // tiles covers the position axes with tiles of rows by columns.
 func (g *generator) tiles(rows, columns int, body func(rows, columns int)) {
+	g.tilesFrom(0, rows, columns, body)
+}
+
+func (g *generator) tilesFrom(first, rows, columns int, body func(rows, columns int)) {
 	lane := g.LaneAxis()
-	g.each(0, lane-2, func() {
+	g.each(first, lane-2, func() {
 		g.along(lane-2, rows, func(rows int) {
 			g.along(lane-1, columns, func(columns int) { body(rows, columns) })
 		})

@@ -35,7 +35,7 @@ type Nest struct {
 // LaneAxis returns the index of the lane axis.
 func (n *Nest) LaneAxis() int { return len(n.Extents) - n.Depth - 1 }
 
-// A Generator is a kind of kernel: Map, Transpose, Reduce, Product or Depthwise.
+// A Generator is a kind of kernel: Map, Transpose, Reduce, Product, Balance or Depthwise.
 type Generator interface{ generate(g *generator) }
 
 // Slack is how far past an operand's end a Product or a Depthwise of integers, or with unpacked weights, may read.

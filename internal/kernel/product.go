@@ -22,6 +22,10 @@ type Product struct {
 	// Split above 1 fills vectors when there are few outputs. Each position is then Split pixels, PixelStride bytes apart
 	// in operand 0, and the lane axis holds the outputs of them all. Each output is summed in Split lanes, which are then added.
 	Split, PixelStride int
+	// Paired says that each step is three terms, a third of the only depth axis apart, with weights from Pair,
+	// and that Rest more terms follow. The sums then hold a surplus: the products of the first third's inputs with the second's.
+	Paired bool
+	Rest   int
 	// Prefetch says that the last operand is the address of the panel after operand 1's first, and that it may be far from the core.
 	Prefetch bool
 }
@@ -29,79 +33,17 @@ type Product struct {
 // Group returns the number of elements in one lane of operand 0.
 func (p Product) Group() int { return 4 / p.Type.Size() }
 
+// Terms returns the number of weight vectors that each sum takes in some steps.
+func (p Product) Terms(steps int) int {
+	if p.Paired {
+		return 3*steps + p.Rest
+	}
+	return steps
+}
+
 // PanelBytes returns the size of a packed panel of some vectors: the biases, then each step's weights.
 func PanelBytes(target *isa.Target, vectors, steps int) int {
 	return (1 + steps) * vectors * 4 * target.Lanes
-}
-
-// level1 is the weights' share of a first-level cache.
-const level1 = 24 << 10
-
-// ChoosePanel returns the best Product.Panel for an image of rows by columns, or for one row of a matrix's rows.
-func ChoosePanel(target *isa.Target, rows, columns, lanes, steps int) int {
-	vectors := ceilDiv(lanes, target.Lanes)
-	best, least := 1, math.Inf(1)
-	for panel := 1; panel <= min(vectors, target.Vectors/2); panel++ {
-		cost := float64(vectors/panel) * bestTile(target, rows, columns, 1, panel, steps, 0).cycles
-		if rest := vectors % panel; rest > 0 {
-			cost += bestTile(target, rows, columns, 1, rest, steps, 0).cycles
-		}
-		if rows*columns > 1 && PanelBytes(target, panel, steps) > target.Cache/3 {
-			cost *= 1 + float64(PanelBytes(target, panel, steps))/float64(8*target.Cache)
-		}
-		if cost <= least {
-			best, least = panel, cost
-		}
-	}
-	return best
-}
-
-type tileShape struct {
-	rows, columns int
-	cycles        float64
-}
-
-// bestTile weighs each shape that fits the registers by a model of a core with two multipliers and two loads a cycle.
-func bestTile(target *isa.Target, rows, columns, split, vectors, steps, epilogueSpare int) tileShape {
-	weightCycles := 0.0
-	if PanelBytes(target, vectors, steps) > level1 {
-		weightCycles = float64(vectors*target.Lanes) / 8
-	}
-	cycles := func(positions int) float64 {
-		const latency, overhead = 4, 6
-		pixels := positions * split
-		loads := float64(pixels+vectors) / 2
-		return float64(steps)*(max(float64(pixels*vectors)/2, loads, latency, weightCycles)+(loads+weightCycles)/16) + overhead
-	}
-	best := tileShape{1, 1, math.Inf(1)}
-	for tileRows := 1; tileRows <= rows; tileRows++ {
-		for tileColumns := 1; tileColumns <= columns; tileColumns++ {
-			pixels := tileRows * tileColumns * split
-			if pixels > maxTilePixels || pixels*vectors+max(target.Spare(pixels, vectors), epilogueSpare) > target.Vectors {
-				break
-			}
-			total := coverCost(rows, tileRows, func(r int) float64 {
-				return coverCost(columns, tileColumns, func(c int) float64 { return cycles(r * c) })
-			})
-			if total < best.cycles {
-				best = tileShape{tileRows, tileColumns, total}
-			}
-		}
-		if tileRows > maxTilePixels {
-			break
-		}
-	}
-	return best
-}
-
-const maxTilePixels = 16
-
-func coverCost(extent, tile int, cost func(size int) float64) float64 {
-	total := float64(extent/tile) * cost(tile)
-	if extent%tile > 0 {
-		total += cost(extent % tile)
-	}
-	return total
 }
 
 func (p Product) generate(g *generator) {
@@ -117,25 +59,34 @@ func (p Product) generate(g *generator) {
 	if g.stride(1, g.LaneAxis()-2) != 0 {
 		g.insertAxis(g.LaneAxis() - 1)
 	}
+	sets := 0
+	for g.stride(1, sets) != 0 {
+		sets++
+	}
+	g.each(0, sets, func() { p.panels(g, sets) })
+}
+
+// panels computes all the positions that share one set of weights: those of the axes from first on.
+func (p Product) panels(g *generator, first int) {
 	lane, epilogue := g.LaneAxis(), schedule(g.Epilogue, g.Operands)
-	steps := tensor.Shape(g.Extents[lane+1:]).Len()
+	steps := p.Terms(tensor.Shape(g.Extents[lane+1:]).Len())
 	shape := func(lanes int) tileShape {
-		return bestTile(g.target, g.Extents[lane-2], g.Extents[lane-1], p.Split, ceilDiv(lanes, g.lanes), steps, max(epilogue.spare(), 2))
+		return p.bestTile(g.target, g.Extents[lane-2], g.Extents[lane-1], ceilDiv(lanes, g.lanes), steps, max(epilogue.spare(), 2))
 	}
 	panel := min(p.Panel*g.lanes, g.Extents[lane])
 	if PanelBytes(g.target, ceilDiv(g.Extents[lane], g.lanes), steps) <= level1 && g.Extents[lane]%panel == 0 {
 		tile := shape(panel)
-		g.tiles(tile.rows, tile.columns, func(rows, columns int) {
+		g.tilesFrom(first, tile.rows, tile.columns, func(rows, columns int) {
 			g.along(lane, panel, func(lanes int) { p.tile(g, epilogue, rows, columns, lanes, 0) })
 		})
 		return
 	}
 	g.along(lane, panel, func(lanes int) {
 		tile, ahead := shape(lanes), 0.0
-		if tiles := ceilDiv(g.Extents[lane-2], tile.rows) * ceilDiv(g.Extents[lane-1], tile.columns); p.Prefetch && tiles > 1 {
+		if tiles := tensor.Shape(g.Extents[first:lane-2]).Len() * ceilDiv(g.Extents[lane-2], tile.rows) * ceilDiv(g.Extents[lane-1], tile.columns); p.Prefetch && tiles > 1 {
 			ahead = float64(PanelBytes(g.target, ceilDiv(lanes, g.lanes), steps)) / float64(tiles*steps)
 		}
-		g.tiles(tile.rows, tile.columns, func(rows, columns int) { p.tile(g, epilogue, rows, columns, lanes, ahead) })
+		g.tilesFrom(first, tile.rows, tile.columns, func(rows, columns int) { p.tile(g, epilogue, rows, columns, lanes, ahead) })
 	})
 }
 
@@ -152,16 +103,27 @@ func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int,
 	tile.Sums = slices.Collect(slices.Chunk(totals, vectors))
 	biasBytes := p.start(g, tile.Sums)
 	tile.WeightStep, tile.Spare = g.stride(1, last), g.free
-	if len(g.free) < g.target.Spare(len(tile.Sums), vectors) {
+	if len(g.free) < p.spare(g.target, len(tile.Sums), vectors) {
 		panic(isa.ErrTooLarge)
 	}
-	multiply := func(steps int) {
-		tile.Rows, tile.Steps, tile.Weights = tile.Rows[:0], steps, g.mem(1, slot{}).Plus(biasBytes)
+	aim := func(steps, inputs, weights int) {
+		tile.Rows, tile.Steps, tile.Weights = tile.Rows[:0], steps, g.mem(1, slot{}).Plus(biasBytes+weights)
 		for i := range tile.Sums {
 			position := slot{row: i / p.Split / columns, column: i / p.Split % columns}
-			tile.Rows = append(tile.Rows, g.mem(0, position).Plus(i%p.Split*p.PixelStride))
+			tile.Rows = append(tile.Rows, g.mem(0, position).Plus(i%p.Split*p.PixelStride+inputs))
 		}
-		g.Multiply(&tile)
+	}
+	each := len(totals)
+	if p.Paired {
+		each *= 4
+	}
+	multiply := func(steps int) {
+		if aim(steps, 0, 0); p.Paired {
+			g.multiplyPaired(&tile, 4*g.Extents[last])
+			steps *= 3
+		} else {
+			g.Multiply(&tile)
+		}
 		if bytes := int(math.Ceil(ahead * float64(steps))); bytes > 0 {
 			next := isa.Ptr(len(g.Operands) - 1)
 			for offset := 0; offset < bytes; offset += 64 {
@@ -172,12 +134,12 @@ func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int,
 	}
 	var walk func(axis int)
 	walk = func(axis int) {
-		short := tensor.Shape(g.Extents[axis:]).Len()*len(totals) <= 4*loopBody
+		short := tensor.Shape(g.Extents[axis:]).Len()*each <= 4*loopBody
 		switch {
 		case axis == last && short:
 			multiply(g.Extents[last])
 		case axis == last:
-			g.along(last, unrolling(g.Extents[last], ceilDiv(loopBody, len(totals))), multiply)
+			g.along(last, unrolling(g.Extents[last], ceilDiv(loopBody, each)), multiply)
 		case short:
 			g.unrolled(axis, func(int) { walk(axis + 1) })
 		default:
@@ -185,6 +147,11 @@ func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int,
 		}
 	}
 	walk(g.LaneAxis() + 1)
+	if p.Rest > 0 {
+		aim(p.Rest, 3*4*g.Extents[last], g.Extents[last]*tile.WeightStep)
+		tile.WeightStep /= 3
+		g.Multiply(&tile)
+	}
 	for width := p.Split; width > 1; width /= 2 {
 		add := isa.AddInt32
 		if p.Type == tensor.Float32 {
@@ -220,6 +187,9 @@ func (p Product) start(g *generator, sums [][]isa.Vec) int {
 		}
 	}
 	for axis, stride := len(g.Extents)-1, bytes; p.Packed && axis > g.LaneAxis(); axis-- {
+		if p.Paired {
+			stride *= 3
+		}
 		g.Operands[1].Strides[axis] = stride
 		stride *= g.Extents[axis]
 	}

@@ -24,7 +24,7 @@ type Reduce struct {
 const sums = 8
 
 func (r Reduce) generate(g *generator) {
-	g.simplify(!r.Across)
+	g.simplify(true)
 	epilogue := schedule(g.Epilogue, g.Operands)
 	if r.Across {
 		r.across(g, epilogue)
@@ -36,7 +36,7 @@ func (r Reduce) generate(g *generator) {
 	g.tiles(1, most/vectors, func(_, columns int) {
 		g.along(lane, vectors*g.lanes, func(lanes int) {
 			slots := g.slots(1, columns, lanes)
-			totals := r.start(g, len(slots))
+			totals := g.filled(len(slots), r.Identity)
 			g.each(lane+1, len(g.Extents), func() { g.accumulate(inner, slots, totals) })
 			g.finish(epilogue, slots, totals)
 		})
@@ -53,14 +53,6 @@ func (r Reduce) step(g *generator, lanes int) *program {
 	return schedule(graph, g.Operands, graph.Binary(r.Combine, graph.Sum(), value))
 }
 
-func (r Reduce) start(g *generator, n int) []isa.Vec {
-	totals := g.takeMany(n)
-	for _, total := range totals {
-		g.Move(total, isa.Src{Place: isa.Immediate, Bits: math.Float32bits(r.Identity)})
-	}
-	return totals
-}
-
 func (g *generator) accumulate(p *program, slots []slot, totals []isa.Vec) {
 	for done := 0; done < len(slots); {
 		done += g.run(p, slots[done:], totals[done:])
@@ -74,7 +66,7 @@ func (r Reduce) across(g *generator, epilogue *program) {
 	most := max(1, min(g.lanes, len(g.free)-max(tail.spare(), 2)))
 	g.tiles(1, 1, func(int, int) {
 		g.along(lane, most, func(results int) {
-			totals := r.start(g, results)
+			totals := g.filled(results, r.Identity)
 			g.each(lane+1, len(g.Extents)-1, func() {
 				g.along(len(g.Extents)-1, g.lanes, func(lanes int) {
 					// For the inner program, the results are columns and the last depth axis is the lane axis.

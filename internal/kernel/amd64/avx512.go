@@ -15,6 +15,13 @@ var AVX512 = &isa.Target{
 	New: func() isa.Assembler { return &avx512{assembler: newAssembler(64, 31)} },
 }
 
+// Zen is AVX512 on AMD's cores.
+var Zen = func() *isa.Target {
+	target := *AVX512
+	target.Name, target.Adders = "avx512-zen", true
+	return &target
+}()
+
 type avx512 struct {
 	assembler
 	masks []uint64 // what k1, k2 … hold from the kernel's start

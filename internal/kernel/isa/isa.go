@@ -22,6 +22,8 @@ type Target struct {
 	ByteTables bool
 	// Split says that Multiply takes a Tile.Split above 1.
 	Split bool
+	// Adders says that the core adds in pipes of its own while it multiplies.
+	Adders bool
 	// Spare returns how many registers Multiply needs beside a tile's sums.
 	Spare func(rows, vectors int) int
 	// New starts a kernel.

@@ -14,11 +14,18 @@ func supported() []*isa.Target {
 	switch {
 	case !x.HasAVX2 || !x.HasFMA:
 		return nil
-	case x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL && x.HasAVX512VBMI && x.HasAVX512VNNI:
-		return []*isa.Target{amd64.AVX512, amd64.AVX2}
+	case !x.HasAVX512F || !x.HasAVX512BW || !x.HasAVX512DQ || !x.HasAVX512VL || !x.HasAVX512VBMI || !x.HasAVX512VNNI:
+		return []*isa.Target{amd64.AVX2}
+	case vendor() == authenticAMD:
+		return []*isa.Target{amd64.Zen, amd64.AVX512, amd64.AVX2}
 	}
-	return []*isa.Target{amd64.AVX2}
+	return []*isa.Target{amd64.AVX512, amd64.AVX2}
 }
+
+// vendor returns the first four letters of CPUID's maker string.
+func vendor() uint32
+
+const authenticAMD = 'A' | 'u'<<8 | 't'<<16 | 'h'<<24
 
 //go:noescape
 func enter(code *byte, calls *uint64, bytes int, bases *unsafe.Pointer)
