@@ -89,7 +89,11 @@ func narrowest(bytes int) int {
 
 func (a *avx512) LoadBytes(dst isa.Vec, m isa.Mem, bytes int) {
 	if !a.plainMove(dst, m, bytes, vmovupsLoad, vmovqLoad, vmovdLoad) {
-		a.encode(vmovdqu8Load, dst, 0, mem(m), form{size: narrowest(bytes), mask: a.mask(0, bytes), zeroing: true})
+		op, unit := vmovdqu8Load, 1
+		if bytes%4 == 0 {
+			op, unit = vmovupsLoad, 4
+		}
+		a.encode(op, dst, 0, mem(m), form{size: narrowest(bytes), mask: a.mask(0, bytes/unit), zeroing: true})
 	}
 }
 
@@ -102,6 +106,8 @@ func (a *avx512) storePart(m isa.Mem, v isa.Vec, start, bytes int) {
 		a.encode(vextracti128, v, 0, mem(m), imm(byte(start/16)))
 	case bytes == 32 && start == 32:
 		a.encode(vextracti32x8, v, 0, mem(m), imm(1))
+	case bytes%4 == 0:
+		a.encode(vmovupsStore, v, 0, mem(m.Plus(-start)), form{size: narrowest(start + bytes), mask: a.mask(start/4, bytes/4)})
 	default:
 		a.encode(vmovdqu8Save, v, 0, mem(m.Plus(-start)), form{size: narrowest(start + bytes), mask: a.mask(start, bytes)})
 	}
