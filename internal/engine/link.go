@@ -11,16 +11,13 @@ import (
 
 // image is a program ready to run: its code, its weights, and the calls to make.
 type image struct {
-	text       []byte
-	layout     *weights
+	kernels    [][]byte
+	code       *native.Code
+	weights    *native.Memory
 	arena      int
 	rounds     []round
 	threads    int
 	rearranged bool
-
-	// Set by load.
-	code    *native.Code
-	weights *native.Memory
 }
 
 // round holds one list of batches for each thread that has work in it.
@@ -37,21 +34,23 @@ type batch struct {
 type linker struct {
 	Options
 	image   *image
-	kernels map[string]int        // by code
-	sizes   map[*step][]generated // the kernels made so far for each step
-}
-
-type generated struct {
-	box    box
-	offset int
+	library *kernel.Library
 }
 
 func link(stages []stage, w *weights, options Options) (*image, error) {
-	l := &linker{Options: options, image: &image{layout: w}, kernels: map[string]int{}, sizes: map[*step][]generated{}}
-	l.image.arena = placeBuffers(stages) + kernel.Slack
-	if err := checkMemory(l.image.arena, options); err != nil {
+	im := &image{arena: placeBuffers(stages) + kernel.Slack}
+	err := checkMemory(im.arena, options)
+	if err != nil {
 		return nil, err
 	}
+	im.weights = native.Allocate(w.size + kernel.Slack)
+	l := &linker{Options: options, image: im, library: kernel.NewLibrary(options.Target)}
+	w.fill(im.weights.Bytes, func() { err = l.addAll(stages) })
+	im.kernels = l.library.Kernels
+	return im, err
+}
+
+func (l *linker) addAll(stages []stage) error {
 	for _, st := range stages {
 		rounds := &l.image.rounds
 		// Stages for one thread follow each other with no meeting between them.
@@ -62,12 +61,12 @@ func link(stages []stage, w *weights, options Options) (*image, error) {
 		for i, task := range st.tasks {
 			for _, p := range task {
 				if err := l.add(&(*rounds)[len(*rounds)-1][i], p); err != nil {
-					return nil, err
+					return err
 				}
 			}
 		}
 	}
-	return l.image, nil
+	return nil
 }
 
 // locate returns the buffer that holds an operand during a piece, and how far its bytes have moved down.
@@ -108,12 +107,14 @@ func (l *linker) add(batches *[]batch, p piece) error {
 		}
 		addresses[i] = native.Address(b.space, b.offset+o.start(p.box)-moved)
 	}
+	nest := s.nest(p.box)
 	kind, prefetch := l.prefetching(s)
 	if prefetch > 0 {
 		w := s.operands[1]
 		addresses = append(addresses, native.Address(weightSpace, w.buffer.offset+w.start(p.box)+prefetch))
+		nest.Operands = append(nest.Operands, kernel.Operand{Strides: make([]int, len(s.extents))})
 	}
-	offset, err := l.kernel(s, kind, p.box, len(addresses))
+	offset, err := l.library.Add(kind, nest)
 	if axis := slices.IndexFunc(p.box.extents, func(extent int) bool { return extent > 1 }); err != nil && axis >= 0 && axis < s.laneAxis()-1 {
 		// There are too few registers to count every loop, so the list of calls takes over the outermost.
 		for i := range p.box.extents[axis] {
@@ -148,45 +149,18 @@ func (s *step) slack(operand int) int {
 // prefetching returns a step's kind of kernel, and the distance to its next panel if that should be fetched ahead.
 func (l *linker) prefetching(s *step) (kernel.Generator, int) {
 	k, ok := s.kind.(kernel.Product)
-	if !ok || !k.Packed || l.image.layout.size <= l.Target.Cache {
+	if !ok || !k.Packed || len(l.image.weights.Bytes) <= l.Target.Cache {
 		return s.kind, 0
 	}
 	k.Prefetch = true
 	return k, kernel.PanelBytes(l.Target, k.Panel, k.Terms(tensor.Shape(s.extents[s.laneAxis()+1:]).Len()))
 }
 
-// kernel returns the offset of the code for a box of a step.
-func (l *linker) kernel(s *step, kind kernel.Generator, b box, addresses int) (int, error) {
-	indexed := slices.ContainsFunc(s.operands, func(o *operand) bool { return o.offsets != nil })
-	for _, done := range l.sizes[s] {
-		if !indexed && slices.Equal(done.box.extents, b.extents) {
-			return done.offset, nil
-		}
-	}
-	nest := s.nest(b)
-	if addresses > len(nest.Operands) {
-		nest.Operands = append(nest.Operands, kernel.Operand{Strides: make([]int, len(b.extents))})
-	}
-	code, err := kernel.Generate(l.Target, kind, nest)
-	if err != nil {
-		return 0, err
-	}
-	offset, ok := l.kernels[string(code)]
-	if text := &l.image.text; !ok {
-		offset, l.kernels[string(code)] = len(*text), len(*text)
-		*text = append(append(*text, code...), make([]byte, -len(code)&(cacheLine-1))...)
-	}
-	l.sizes[s] = append(l.sizes[s], generated{b, offset})
-	return offset, nil
-}
-
-// load packs the weights and makes the code executable.
+// load makes the code executable.
 func (im *image) load() (err error) {
-	im.weights = native.Allocate(im.layout.size + kernel.Slack)
-	im.layout.fill(im.weights.Bytes)
-	if im.layout = nil; len(im.text) > 0 {
-		im.code, err = native.Load(im.text)
+	if len(im.kernels) > 0 {
+		im.code, err = native.Load(im.kernels...)
 	}
-	im.text = nil
+	im.kernels = nil
 	return err
 }

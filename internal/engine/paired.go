@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"unsafe"
 
 	"github.com/quern-ml/quern/internal/kernel"
 	"github.com/quern-ml/quern/internal/kernel/expr"
@@ -146,6 +147,5 @@ func (b *balance) pair(row []byte, output int, scratch []byte) ([]byte, uint32) 
 }
 
 func floats(data []byte) []float32 {
-	t, _ := tensor.FromBytes(tensor.Float32, data, len(data)/4)
-	return tensor.Data[float32](t)
+	return unsafe.Slice((*float32)(firstByte(data)), len(data)/4)
 }

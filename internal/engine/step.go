@@ -151,7 +151,7 @@ func (s *step) bytes() int {
 
 // nest returns the kernel's specification for a box.
 func (s *step) nest(b box) kernel.Nest {
-	n := kernel.Nest{Extents: b.extents, Depth: s.depth, Epilogue: &s.epilogue, Operands: make([]kernel.Operand, len(s.operands))}
+	n := kernel.Nest{Extents: b.extents, Depth: s.depth, Epilogue: &s.epilogue, Operands: make([]kernel.Operand, len(s.operands), len(s.operands)+1)}
 	for i, o := range s.operands {
 		n.Operands[i] = kernel.Operand{Type: o.dtype, Strides: o.strides, Indexed: o.indexed}
 		if o.dtype == tensor.Bool {

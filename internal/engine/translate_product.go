@@ -17,8 +17,8 @@ type product struct {
 	depth int
 	// weights is a view of a constant. If it is nil they are the second input, or come from expand.
 	weights *view
-	// expand returns one output's weights for each position that has its own, in order.
-	expand func(output int) [][]byte
+	// expand returns one output's weights for each position that has its own, in order, written over scratch.
+	expand func(output int, scratch []byte) [][]byte
 	// balance is set for a paired product.
 	balance *balance
 }

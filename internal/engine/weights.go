@@ -55,9 +55,9 @@ func (w *weights) keep(b *buffer) {
 	w.jobs = append(w.jobs, func(memory []byte) { copy(memory[b.offset:], b.data) })
 }
 
-// fill runs the jobs, on several threads if there is much to do.
-func (w *weights) fill(memory []byte) {
-	const bytesPerThread = 256 << 10
+// fill runs the jobs, on several threads if there is much to do. The caller joins in once it has done something else.
+func (w *weights) fill(memory []byte, meanwhile func()) {
+	const bytesPerThread = 128 << 10
 	var next atomic.Int64
 	work := func() {
 		for i := next.Add(1) - 1; int(i) < len(w.jobs); i = next.Add(1) - 1 {
@@ -65,9 +65,10 @@ func (w *weights) fill(memory []byte) {
 		}
 	}
 	var helpers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), w.size/bytesPerThread) - 1 {
+	for range min(runtime.GOMAXPROCS(0)-1, w.size/bytesPerThread) {
 		helpers.Go(work)
 	}
+	meanwhile()
 	work()
 	if helpers.Wait(); w.evict != nil {
 		w.evict()
@@ -124,17 +125,18 @@ var scratchSpace = sync.Pool{New: func() any { return new([]byte) }}
 func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, count int) {
 	lane := len(sets)
 	rows, bias := make([][]byte, count), make([]uint32, count)
-	var expanded [][][]byte
-	for i := 0; p.expand != nil && i < count; i++ {
-		expanded = append(expanded, p.expand(first+i))
-	}
 	row := view{buffer: p.weights.buffer, dtype: p.weights.dtype, shape: p.weights.shape[lane+1:], strides: p.weights.strides[lane+1:]}
 	length, dense := row.shape.Len()*row.dtype.Size(), row.dense()
 	var scratch []byte
-	if p.balance != nil {
-		scratch = *scratchSpace.Get().(*[]byte)
-		scratch = slices.Grow(scratch[:0], count*length)[:count*length]
-		defer scratchSpace.Put(&scratch)
+	if p.balance != nil || p.expand != nil {
+		space, size := scratchSpace.Get().(*[]byte), count*sets.Len()*length
+		defer scratchSpace.Put(space)
+		*space = slices.Grow((*space)[:0], size)
+		scratch = (*space)[:size]
+	}
+	var expanded [][][]byte
+	for i := 0; p.expand != nil && i < count; i++ {
+		expanded = append(expanded, p.expand(first+i, scratch[i*sets.Len()*length:]))
 	}
 	set := 0
 	for index := range indices(sets) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/kernel/expr"
@@ -93,8 +94,8 @@ func (t *translator) winograd(c convolution) *node {
 
 	// The view only says how the weights vary; expand supplies them.
 	layout := &view{dtype: tensor.Float32, shape: append(withExtent(shape, 5, outputs), channels), strides: []int{0, 0, 1, 0, 1, 1, 4}}
-	p := &product{arithmetic: arithmetic{operand: tensor.Float32}, depth: 1, weights: layout, expand: func(output int) [][]byte {
-		return transformFilter(tensor.Data[float32](c.w)[output*9*channels:][:9*channels], down, along)
+	p := &product{arithmetic: arithmetic{operand: tensor.Float32}, depth: 1, weights: layout, expand: func(output int, scratch []byte) [][]byte {
+		return transformFilter(tensor.Data[float32](c.w)[output*9*channels:][:9*channels], floats(scratch), down, along)
 	}}
 	y := t.new(p, tensor.Float32, withExtent(shape, 5, outputs), x)
 	y = transform(transform(y, 2, down.block, down.output), 4, along.block, along.output)
@@ -133,8 +134,8 @@ func (t *translator) chooseSchemes(c convolution) (down, along *scheme) {
 	return down, along
 }
 
-// transformFilter returns one output's [3 3 channels] taps at every pair of points.
-func transformFilter(taps []float32, down, along *scheme) [][]byte {
+// transformFilter returns one output's [3 3 channels] taps at every pair of points, written over values.
+func transformFilter(taps, values []float32, down, along *scheme) [][]byte {
 	channels := len(taps) / 9
 	combine := func(to, from []float32, by [3]float32) {
 		a, b, c := from[:len(to)], from[len(to):][:len(to)], from[2*len(to):][:len(to)]
@@ -142,14 +143,13 @@ func transformFilter(taps []float32, down, along *scheme) [][]byte {
 			to[i] = by[0]*a[i] + by[1]*b[i] + by[2]*c[i]
 		}
 	}
-	values := make([]float32, (down.points()*along.points()+3)*channels)
-	row, values := values[:3*channels], values[3*channels:]
-	var rows [][]byte
+	row := make([]float32, 3*channels)
+	rows := make([][]byte, 0, down.points()*along.points())
 	for _, first := range down.filter {
 		combine(row, taps, first)
 		for _, second := range along.filter {
 			combine(values[:channels], row, second)
-			rows, values = append(rows, tensor.Of(values[:channels]).Bytes()), values[channels:]
+			rows, values = append(rows, unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), 4*channels)), values[channels:]
 		}
 	}
 	return rows

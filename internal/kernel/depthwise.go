@@ -167,7 +167,7 @@ func (d Depthwise) generate(g *generator) {
 // band loads each of a band's input vectors once, and adds it to every sum that it belongs to.
 func (d Depthwise) band(g *generator, b band, totals [][]isa.Vec, lanes int) {
 	lane := g.LaneAxis()
-	weights := make([][]isa.Vec, len(totals))
+	var weights [4][]isa.Vec
 	var rowOffsets [4]int
 	var present int
 	for output, index := range b.patterns[:len(totals)] {
@@ -189,7 +189,7 @@ func (d Depthwise) band(g *generator, b band, totals [][]isa.Vec, lanes int) {
 		return
 	}
 	type use struct{ offset, column, tap int }
-	var uses []use
+	uses := make([]use, 0, 128)
 	for column := range totals[0] {
 		for tap := range d.width {
 			uses = append(uses, use{column*g.stride(0, lane-1) + tap*g.stride(0, lane+2), column, tap})

@@ -296,7 +296,7 @@ func (e *emitter) compute(in instruction, i int) {
 func (e *emitter) store(in instruction) {
 	at := in.store.Access
 	t := e.Operands[at.Operand].Type
-	var vectors [inFlight]isa.Stored
+	vectors := &e.stored
 	for i, s := range e.slots {
 		vectors[i] = isa.Stored{Vec: e.register(in.victim, i), Mem: e.mem(at.Operand, s).Plus(at.Offset), Lanes: s.lanes}
 		if e.copyTo(vectors[i].Vec, in.node, i); !narrow(t) {

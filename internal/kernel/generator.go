@@ -14,9 +14,10 @@ type generator struct {
 	target *isa.Target
 	lanes  int // entries of the lane axis in one vector
 	// at is how far each operand's current element is from its register, which only loops move.
-	at    []int
-	loops int
-	free  []isa.Vec
+	at     []int
+	loops  int
+	free   []isa.Vec
+	stored [inFlight]isa.Stored
 }
 
 // slot is one vector of a tile: its place along the last two position axes and the lane axis, from the tile's corner.

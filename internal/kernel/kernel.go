@@ -36,13 +36,15 @@ type Nest struct {
 func (n *Nest) LaneAxis() int { return len(n.Extents) - n.Depth - 1 }
 
 // A Generator is a kind of kernel: Map, Transpose, Reduce, Product, Balance or Depthwise.
-type Generator interface{ generate(g *generator) }
+type Generator interface {
+	generate(g *generator)
+	identify(k *key)
+}
 
 // Slack is how far past an operand's end a Product or a Depthwise of integers, or with unpacked weights, may read.
 const Slack = 64
 
-// Generate returns the code that does one kind of work over a nest. Its arguments are the operands' first addresses.
-func Generate(target *isa.Target, kind Generator, nest Nest) (code []byte, err error) {
+func generate(target *isa.Target, a isa.Assembler, kind Generator, nest Nest) (code []byte, err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
 			if err, _ = failure.(error); !errors.Is(err, isa.ErrTooLarge) {
@@ -53,13 +55,14 @@ func Generate(target *isa.Target, kind Generator, nest Nest) (code []byte, err e
 	if len(nest.Operands) > isa.MaxArguments {
 		return nil, isa.ErrTooLarge
 	}
-	g := &generator{Assembler: target.New(), Nest: nest, target: target, lanes: target.Lanes}
+	g := &generator{Assembler: a, Nest: nest, target: target, lanes: target.Lanes}
 	g.Extents, g.Operands = slices.Clone(nest.Extents), slices.Clone(nest.Operands)
 	g.at = make([]int, len(nest.Operands))
 	for i := range g.Operands {
 		g.Operands[i].Strides = slices.Clone(g.Operands[i].Strides)
 		g.Argument(isa.Ptr(i), i)
 	}
+	g.free = make([]isa.Vec, 0, target.Vectors)
 	for v := target.Vectors - 1; v >= 0; v-- {
 		g.free = append(g.free, isa.Vec(v))
 	}

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/tensor"
@@ -22,7 +23,7 @@ type assembler struct {
 }
 
 func newAssembler(size int, scratch isa.Vec) assembler {
-	return assembler{encoder: encoder{size: size, code: make([]byte, 0, 2048)}, scratch: scratch}
+	return assembler{encoder: encoder{size: size}, scratch: scratch}
 }
 
 func spare(rows, vectors int) int {
@@ -320,7 +321,9 @@ func (a *assembler) Finish() []byte {
 		at := a.code[f.at:]
 		binary.LittleEndian.PutUint32(at, binary.LittleEndian.Uint32(at)+uint32(len(a.code)-f.end))
 	}
-	return append(a.code, a.pool...)
+	finished := slices.Concat(a.code, a.pool)
+	a.code, a.pool, a.fixups, a.holding = a.code[:0], a.pool[:0], a.fixups[:0], false
+	return finished
 }
 
 // lanesOf returns a vector of 32-bit indices.

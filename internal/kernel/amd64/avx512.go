@@ -66,16 +66,23 @@ func (a *avx512) loadMask(k register, bits uint64) {
 	a.vex(kmovq, k, 0, mem(a.Data(binary.LittleEndian.AppendUint64(nil, bits))), sized(16))
 }
 
+// Finish assembles the masks' loads last, and then moves them to the front.
 func (a *avx512) Finish() []byte {
-	body, fixups := a.code, a.fixups
-	a.code, a.fixups = make([]byte, 0, 192+len(body)+len(a.pool)), nil
+	body, fixups := len(a.code), len(a.fixups)
 	for i, bits := range a.masks {
 		a.loadMask(register(i+1), bits)
 	}
-	for _, f := range fixups {
-		a.fixups = append(a.fixups, fixup{f.at + len(a.code), f.end + len(a.code)})
+	prologue := slices.Clone(a.code[body:])
+	copy(a.code[len(prologue):], a.code[:body])
+	copy(a.code, prologue)
+	for i, f := range a.fixups {
+		shift := len(prologue)
+		if i >= fixups {
+			shift = -body
+		}
+		a.fixups[i] = fixup{f.at + shift, f.end + shift}
 	}
-	a.code = append(a.code, body...)
+	a.masks = a.masks[:0]
 	return a.assembler.Finish()
 }
 

@@ -26,7 +26,7 @@ type Target struct {
 	Adders bool
 	// Spare returns how many registers Multiply needs beside a tile's sums.
 	Spare func(rows, vectors int) int
-	// New starts a kernel.
+	// New returns an assembler.
 	New func() Assembler
 }
 
@@ -197,6 +197,7 @@ type Assembler interface {
 	Multiply(tile *Tile)
 
 	// Finish returns position-independent code that starts at its first byte and is to be placed at a multiple of 64.
+	// The assembler is then ready for another kernel.
 	Finish() []byte
 }
 

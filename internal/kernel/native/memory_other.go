@@ -4,7 +4,7 @@ package native
 
 import "errors"
 
-func mapCode([]byte) ([]byte, error) { return nil, errNoExecutableMemory }
+func mapCode(int, func([]byte)) ([]byte, error) { return nil, errNoExecutableMemory }
 
 func mapData(int) (pages, usable []byte, err error) { return nil, nil, errors.ErrUnsupported }
 

@@ -8,12 +8,12 @@ func mapPages(size int) ([]byte, error) {
 	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 }
 
-func mapCode(text []byte) ([]byte, error) {
-	pages, err := mapPages(len(text))
+func mapCode(size int, fill func([]byte)) ([]byte, error) {
+	pages, err := mapPages(size)
 	if err != nil {
 		return nil, err
 	}
-	copy(pages, text)
+	fill(pages)
 	if unix.Mprotect(pages, unix.PROT_READ|unix.PROT_EXEC) != nil {
 		unmap(pages)
 		return nil, errNoExecutableMemory

@@ -7,15 +7,15 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func mapCode(text []byte) ([]byte, error) {
-	address, err := windows.VirtualAlloc(0, uintptr(len(text)), windows.MEM_COMMIT|windows.MEM_RESERVE, windows.PAGE_READWRITE)
+func mapCode(size int, fill func([]byte)) ([]byte, error) {
+	address, err := windows.VirtualAlloc(0, uintptr(size), windows.MEM_COMMIT|windows.MEM_RESERVE, windows.PAGE_READWRITE)
 	if err != nil {
 		return nil, err
 	}
-	pages := unsafe.Slice((*byte)(unsafe.Add(nil, address)), len(text))
-	copy(pages, text)
+	pages := unsafe.Slice((*byte)(unsafe.Add(nil, address)), size)
+	fill(pages)
 	var previous uint32
-	if windows.VirtualProtect(address, uintptr(len(text)), windows.PAGE_EXECUTE_READ, &previous) != nil {
+	if windows.VirtualProtect(address, uintptr(size), windows.PAGE_EXECUTE_READ, &previous) != nil {
 		unmap(pages)
 		return nil, errNoExecutableMemory
 	}

@@ -40,9 +40,19 @@ var errNoExecutableMemory = errors.New("this system gives no executable memory")
 // Code is executable memory. It is freed when it becomes unreachable.
 type Code struct{ text []byte }
 
-// Load copies machine code to pages that are first writable and then executable, never both.
-func Load(text []byte) (*Code, error) {
-	pages, err := mapCode(text)
+// Load copies kernels, each to the next multiple of 64, to pages that are first writable and then executable, never both.
+func Load(kernels ...[]byte) (*Code, error) {
+	room := func(kernel []byte) int { return (len(kernel) + 63) &^ 63 }
+	size := 0
+	for _, kernel := range kernels {
+		size += room(kernel)
+	}
+	pages, err := mapCode(size, func(pages []byte) {
+		for _, kernel := range kernels {
+			copy(pages, kernel)
+			pages = pages[room(kernel):]
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
