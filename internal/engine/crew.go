@@ -17,11 +17,7 @@ type crew struct {
 	run     func([]batch)
 	helpers []helper // entry 0 is the caller's, and unused
 	round   round
-	// credit is the time that helpers have lately saved, less the time lost waiting for one that lost its processor.
-	// When it runs out the caller works alone until soloUntil, for longer each time in a row.
-	credit, rest       time.Duration
-	started, soloUntil time.Time
-	solo               bool
+	pace
 
 	_       [cacheLine]byte
 	epoch   atomic.Uint64
@@ -37,20 +33,14 @@ type helper struct {
 	_       [2 * cacheLine]byte
 }
 
-const (
-	idleLimit = 200 * time.Microsecond
-	// A wait of more than stallLimit for each batch of a task means that a helper lost its processor.
-	stallLimit = 150 * time.Microsecond
-	fullCredit = 16 * time.Millisecond
-	// The shortest and the longest time to work alone.
-	shortestRest, longestRest = 50 * time.Millisecond, 2 * time.Second
-)
+// idleLimit is how long a thread spins before it gives up its processor.
+const idleLimit = 200 * time.Microsecond
 
 // occupied counts the goroutines that run or help with a program that has threads, across all programs.
 var occupied atomic.Int32
 
 func newCrew(threads int, run func([]batch)) *crew {
-	c := &crew{run: run, helpers: make([]helper, threads), credit: fullCredit / 2}
+	c := &crew{run: run, helpers: make([]helper, threads)}
 	for i := range c.helpers {
 		c.helpers[i].state.Store(1)
 		c.helpers[i].start = func() { c.help(i) }
@@ -61,8 +51,7 @@ func newCrew(threads int, run func([]batch)) *crew {
 func (c *crew) begin() {
 	occupied.Add(1)
 	c.running.Store(true)
-	c.started = time.Now()
-	if c.solo = c.started.Before(c.soloUntil); c.solo {
+	if c.start(time.Now()); c.solo {
 		return
 	}
 	for i := 1; i < len(c.helpers); i++ {
@@ -77,11 +66,7 @@ func (c *crew) begin() {
 func (c *crew) end() {
 	c.running.Store(false)
 	occupied.Add(-1)
-	if !c.solo {
-		if c.credit = min(c.credit+time.Since(c.started)/2, fullCredit); c.credit == fullCredit {
-			c.rest = 0
-		}
-	}
+	c.finish(time.Now())
 }
 
 func (c *crew) do(r round) {
@@ -118,22 +103,13 @@ const spinsPerLook = 256
 
 func (c *crew) await(h *helper, epoch uint64, own []batch) {
 	var since time.Time
-	stalled := false
 	for spins := 1; h.state.Load() != 2*epoch+1; spins++ {
 		switch native.Pause(); {
 		case spins == spinsPerLook:
 			since = time.Now()
-		case spins%spinsPerLook == 0 && time.Since(since) > stallLimit*time.Duration(1+len(own)):
-			stalled = true
-			time.Sleep(idleLimit / 4) // which frees this processor for the helper
+		case spins%spinsPerLook == 0 && time.Since(since) > idleLimit*time.Duration(1+len(own)):
+			time.Sleep(idleLimit / 4) // the helper has lost its processor; this frees one
 		}
-	}
-	if !stalled {
-		return
-	}
-	if c.credit -= 2 * time.Since(since); c.credit < 0 {
-		c.credit, c.rest = 0, min(max(2*c.rest, shortestRest), longestRest)
-		c.solo, c.soloUntil = true, time.Now().Add(c.rest)
 	}
 }
 

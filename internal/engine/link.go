@@ -54,11 +54,11 @@ func (l *linker) addAll(stages []stage) error {
 	for _, st := range stages {
 		rounds := &l.image.rounds
 		// Stages for one thread follow each other with no meeting between them.
-		if n := len(*rounds); n == 0 || len(st.tasks) > 1 || len((*rounds)[n-1]) > 1 {
-			*rounds = append(*rounds, make(round, len(st.tasks)))
+		if n := len(*rounds); n == 0 || len(st) > 1 || len((*rounds)[n-1]) > 1 {
+			*rounds = append(*rounds, make(round, len(st)))
 		}
-		l.image.threads = max(l.image.threads, len(st.tasks))
-		for i, task := range st.tasks {
+		l.image.threads = max(l.image.threads, len(st))
+		for i, task := range st {
 			for _, p := range task {
 				if err := l.add(&(*rounds)[len(*rounds)-1][i], p); err != nil {
 					return err
@@ -75,22 +75,6 @@ func (p piece) locate(o *operand) (*buffer, int) {
 		return w.buffer, w.from
 	}
 	return o.buffer, 0
-}
-
-func placeBuffers(stages []stage) int {
-	var buffers []*buffer
-	for i, st := range stages {
-		for _, p := range slices.Concat(st.tasks...) {
-			for _, o := range p.step.operands {
-				b, _ := p.locate(o)
-				if b.space == arenaSpace && !b.placed {
-					b.placed, b.first, buffers = true, i, append(buffers, b)
-				}
-				b.last = i
-			}
-		}
-	}
-	return allocate(buffers)
 }
 
 func (l *linker) add(batches *[]batch, p piece) error {

@@ -238,6 +238,7 @@ func (p *planner) assemble(n *node, w assembled) {
 	whole := p.destination(n, func(*view) bool { return true })
 	if w.fill != nil && w.spreads(0) {
 		p.fill(whole, w.fill)
+		p.steps[len(p.steps)-1].overwritten = true
 	} else if w.fill != nil {
 		p.fillAround(whole, box{w.places[0].corner, n.in[0].shape}, w.fill)
 	}

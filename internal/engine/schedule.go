@@ -4,11 +4,8 @@ import (
 	"github.com/quern-ml/quern/internal/kernel"
 )
 
-// stage is work that must all finish before the next stage starts. Its tasks may run at the same time.
-type stage struct {
-	steps []*step
-	tasks [][]piece
-}
+// stage is work that must all finish before the next stage starts: one task for each thread.
+type stage [][]piece
 
 // piece is one kernel call, or one op for the evaluator.
 type piece struct {
@@ -28,11 +25,14 @@ type window struct {
 const (
 	// longestCall keeps the garbage collector's wait for a kernel near a fifth of a millisecond.
 	longestCall = 600e3
-	// worthSharing is the least work that outweighs threads meeting, and their caches trading the data.
-	worthSharing = 12e3
+	// meetingCycles is what it costs threads to wait for each other.
+	meetingCycles = 3e3
 	// worthWaking is the least work in a whole run that outweighs starting threads.
 	worthWaking = 60e3
 )
+
+// Bytes that a core moves in a cycle: to and from the shared cache, and from another core's own.
+const farBytesPerCycle, foreignBytesPerCycle = 12, 6
 
 func schedule(steps []*step, options Options) []stage {
 	total := 0.0
@@ -47,26 +47,55 @@ func schedule(steps []*step, options Options) []stage {
 		if len(chain.steps) > 1 {
 			stages = append(stages, chain.stage(options))
 		} else {
-			stages = append(stages, stage{chain.steps, shareStep(chain.steps[0], options)})
+			stages = append(stages, shareStep(chain.steps[0], options))
 		}
 	}
 	return stages
 }
 
-// threadsFor returns how many threads some work keeps busy.
-func threadsFor(cycles float64, options Options) int {
-	return max(1, min(options.Threads, int(2*cycles/worthSharing)))
+func shareStep(s *step, options Options) stage {
+	if s.op != nil {
+		return stage{{{step: s}}}
+	}
+	var st stage
+	parts, _ := s.bestCut(options)
+	for _, part := range parts {
+		st = append(st, s.pieces(part, nil, options))
+	}
+	return st
 }
 
-func shareStep(s *step, options Options) [][]piece {
-	if s.op != nil {
-		return [][]piece{{{step: s}}}
+// weightCycles is the part of fetching a step's weights that its arithmetic does not hide, for a thread that reads them all.
+func (s *step) weightCycles() float64 { return float64(s.weights) / (8 * farBytesPerCycle) }
+
+// bestCut returns each thread's part of a step that runs by itself, and the cycles that the slowest takes.
+func (s *step) bestCut(options Options) ([]box, float64) {
+	whole := s.whole()
+	best, least := []box{whole}, s.cycles
+	if s.op != nil || options.Threads == 1 {
+		return best, least
 	}
-	var tasks [][]piece
-	for _, part := range s.divide(s.whole(), threadsFor(s.cycles, options)) {
-		tasks = append(tasks, s.pieces(part, nil, options))
+	// Threads mostly hold their own rows of an array. Any other cut makes them trade it.
+	trade := float64(s.bytes()-s.weights) / 2 / foreignBytesPerCycle
+	least += s.weightCycles() + trade
+	for _, axis := range [...]int{s.sharedAxis(whole), s.ownAxis(whole)} {
+		if axis < 0 {
+			continue
+		}
+		parts := s.divideAlong(whole, axis, options.Threads)
+		share := s.share(parts[0])
+		cost := s.cycles*share + s.weightCycles() + meetingCycles
+		if axis == s.ownAxis(whole) {
+			cost -= s.weightCycles() * (1 - share)
+		}
+		if axis != s.rows {
+			cost += trade
+		}
+		if cost < least {
+			best, least = parts, cost
+		}
 	}
-	return tasks
+	return best, least
 }
 
 // pieces cuts a box into calls that are short, and whose input stays in cache while every panel of weights passes over it.
@@ -121,26 +150,13 @@ func (s *step) unit(axis int) int {
 	return 1
 }
 
-// divide cuts a box into at most n parts, along the axis that leaves each part the least to read.
+// divide cuts a box into at most n parts, along an axis that spares them from all reading the larger of its inputs and its weights.
 func (s *step) divide(b box, n int) []box {
 	if n < 2 {
 		return []box{b}
 	}
 	shared, own := s.sharedAxis(b), s.ownAxis(b)
-	if shared < 0 {
-		return s.divideAlong(b, own, n)
-	}
-	// The work of the largest part, with a surcharge for reading what every part reads.
-	cost := func(axis int, common float64) float64 {
-		units := ceilDiv(b.extents[axis], s.unit(axis))
-		largest := min(ceilDiv(units, n)*s.unit(axis), b.extents[axis])
-		return s.cycles*s.share(b)*float64(largest)/float64(b.extents[axis]) + common/16
-	}
-	inputs, weights := float64(s.operands[0].reach(b).size()), float64(s.weights*b.extents[s.laneAxis()]/s.extents[s.laneAxis()])
-	if _, isProduct := s.kind.(kernel.Product); !isProduct || own != s.laneAxis() {
-		inputs /= 2 // not common to the parts, but written by a step that shared it out by rows
-	}
-	if cost(own, inputs) < cost(shared, weights) {
+	if shared < 0 || s.weights > s.operands[0].reach(b).size() && b.extents[own] > s.unit(own) {
 		return s.divideAlong(b, own, n)
 	}
 	return s.divideAlong(b, shared, n)

@@ -16,6 +16,8 @@ type step struct {
 	depth    int
 	operands []*operand
 	epilogue expr.Graph
+	// overwritten says that a later step writes some of the same elements, so no two threads may both do both.
+	overwritten bool
 	// op is set for the evaluator. Its result is the last operand.
 	op *ir.Op
 
@@ -38,6 +40,8 @@ type operand struct {
 	// packed marks weights, whose strides only the kernel knows.
 	packed bool
 }
+
+func (s *step) fills() bool { return s.op == nil && len(s.operands) == 1 }
 
 func (s *step) laneAxis() int { return len(s.extents) - s.depth - 1 }
 

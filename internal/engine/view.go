@@ -20,6 +20,8 @@ type buffer struct {
 	// data holds a constant's bytes. It gets a place among the weights once a kernel reads it.
 	data   []byte
 	placed bool
+	// private says that only one task uses the buffer.
+	private bool
 	// first and last are the times between which a buffer in the arena is in use.
 	first, last int
 }
