@@ -67,7 +67,7 @@ type Model struct {
 // Convert reads the model at path, whose format it tells from the contents, and converts it.
 func Convert(ctx context.Context, path string, options Options) (*Model, error) {
 	c := &conversion{Model: &Model{stableHLO: options.StableHLO}, ctx: ctx, options: options, path: path, stepStart: time.Now()}
-	if err := c.guarded(c.convert); err != nil {
+	if err := guarded(c.convert); err != nil {
 		_ = c.Close()
 		return nil, located(path, err)
 	}
@@ -109,7 +109,7 @@ func (c *conversion) convert() error {
 }
 
 // guarded turns the failure of a pass on a malformed model into an error.
-func (c *conversion) guarded(run func() error) (err error) {
+func guarded(run func() error) (err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
 			err = fmt.Errorf("the model is malformed, or quern has a bug: %v", failure)

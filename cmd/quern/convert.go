@@ -24,6 +24,7 @@ type convertFlags struct {
 	output                string
 	shapes, pins, samples []string
 	verbose               bool
+	quantize              quantizeFlags
 }
 
 func convertCommand() *cobra.Command {
@@ -35,6 +36,7 @@ func convertCommand() *cobra.Command {
 			"If OUT ends in .mlir, it writes StableHLO instead.\n" +
 			"It runs the source and the result on sample inputs, and writes nothing if their answers differ.",
 		Example: "  quern convert saved_model -o model.tflite\n" +
+			"  quern convert saved_model --quantize int8 --calibrate images/ -o int8.tflite\n" +
 			"  quern convert graph.pb --inputs image --outputs logits --input-shape 1,224,224,3 --pin is_training=false -o model.tflite",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
@@ -52,11 +54,15 @@ func convertCommand() *cobra.Command {
 	flags.Float64Var(&f.options.Tolerance, "tolerance", 0, "the relative `ERROR` that the check allows (default 0.001 for float32)")
 	flags.IntVar(&f.options.Threads, "threads", 0, "use at most `N` threads (default one for each CPU)")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print each step with its time")
+	f.quantize.declare(cmd)
 	return cmd
 }
 
 func (f *convertFlags) run(cmd *cobra.Command, source string) error {
 	if err := f.parse(source, cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	if err := f.quantize.parse(); err != nil {
 		return err
 	}
 	model, err := convert.Convert(cmd.Context(), source, f.options)
@@ -67,23 +73,29 @@ func (f *convertFlags) run(cmd *cobra.Command, source string) error {
 	for _, note := range model.Notes {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
+	quantized, err := f.quantize.run(cmd, model, f.options.Threads)
+	if err != nil {
+		return err
+	}
 	if err := model.Save(cmd.Context(), f.output); err != nil {
 		return err
 	}
-	f.report(cmd.OutOrStdout(), model)
+	f.report(cmd.OutOrStdout(), model, quantized)
 	return nil
 }
 
-func (f *convertFlags) report(w io.Writer, model *convert.Model) {
+func (f *convertFlags) report(w io.Writer, model *convert.Model, quantized *convert.Report) {
 	info, err := os.Stat(f.output)
 	if err != nil || !info.Mode().IsRegular() { // the model itself may be going to standard output
 		return
 	}
 	fmt.Fprintf(w, "%s: %s, %d operators", f.output, byteSize(info.Size()), model.Operators())
-	if model.Checked {
+	if model.Checked && quantized == nil {
 		fmt.Fprintf(w, ", within %.1e of the source", model.Error)
 	}
-	fmt.Fprintln(w)
+	if fmt.Fprintln(w); quantized != nil {
+		printQuantizeReport(w, quantized)
+	}
 }
 
 func byteSize(n int64) string {

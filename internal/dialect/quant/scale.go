@@ -9,7 +9,10 @@ import (
 )
 
 // Range is an interval of real numbers.
-type Range struct{ Min, Max float64 }
+type Range struct {
+	Min float64 `json:"min"`
+	Max float64 `json:"max"`
+}
 
 // Union returns the least range that holds both.
 func (r Range) Union(other Range) Range { return Range{min(r.Min, other.Min), max(r.Max, other.Max)} }

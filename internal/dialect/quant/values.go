@@ -113,3 +113,13 @@ func Dequantize(stored *tensor.Tensor, t ir.QuantType) *tensor.Tensor {
 	}
 	return values
 }
+
+// ScaleChannels multiplies each channel of a float32 tensor by its factor, in place.
+func ScaleChannels(t *tensor.Tensor, axis int, factors []float32) {
+	values := tensor.Data[float32](t)
+	for r := range runs(t.Shape(), axis) {
+		for i, c := r.start, r.channel; i < r.end; i, c = i+1, c+r.step {
+			values[i] *= factors[c]
+		}
+	}
+}

@@ -16,8 +16,8 @@ import (
 type DynamicOptions struct {
 	// Float16 stores constants as float16 and not as int8.
 	Float16 bool
-	// PerTensor gives weights one scale.
-	PerTensor bool
+	// PerTensor gives weights one scale, and PerTensorDense does so for fully connected layers alone.
+	PerTensor, PerTensorDense bool
 	// MinElements is the size below which int8 weights are not worth their error.
 	MinElements int
 	// Custom lists the operands of custom ops that may be int8.
@@ -79,7 +79,7 @@ func (o DynamicOptions) roundWeights(op *ir.Op, shrunk map[shrunkKey]*ir.Value) 
 	}
 	for _, i := range slices.DeleteFunc(indices, unfit) {
 		key := shrunkKey{op.Operand(i), ir.PerTensor}
-		if rule.Product != nil && !o.PerTensor && rule.Product.Axis < key.constant.Rank() {
+		if rule.Product != nil && !o.PerTensor && (!o.PerTensorDense || !op.Is("tfl.fully_connected")) && rule.Product.Axis < key.constant.Rank() {
 			key.axis = rule.Product.Axis
 		}
 		if shrunk[key] == nil {

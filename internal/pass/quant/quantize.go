@@ -29,7 +29,8 @@ func Quantize(fn *ir.Op, o QuantizeOptions) error {
 		patterns = append(patterns,
 			rewrite.Pattern{Root: QuantizeOp, Rewrite: dropRoundTrip},
 			rewrite.Pattern{Rewrite: o.fuse},
-			rewrite.Pattern{Root: "tfl.while", Rewrite: fuseLoop})
+			rewrite.Pattern{Root: "tfl.while", Rewrite: fuseLoop},
+			rewrite.Pattern{Root: "tfl.if", Rewrite: fuseBranches})
 	}
 	if err := rewrite.Apply(fn, patterns); err != nil {
 		return err
@@ -112,6 +113,9 @@ func staysFloat(op *ir.Op) bool {
 // fuseLoop makes a loop carry integers wherever a value has one type all the way round.
 func fuseLoop(_ *ir.Builder, op *ir.Op) bool {
 	condition, body := op.Region(0).Entry(), op.Region(1).Entry()
+	if condition == nil || body == nil {
+		return false
+	}
 	changed := false
 	for i, initial := range op.Operands() {
 		if i >= min(len(condition.Args()), len(body.Args()), len(body.Last().Operands()), len(op.Results())) {
@@ -127,6 +131,24 @@ func fuseLoop(_ *ir.Builder, op *ir.Op) bool {
 			storeAs(v, from.Elem())
 		}
 		changed = true
+	}
+	return changed
+}
+
+// fuseBranches makes a conditional give integers wherever both its branches end in the same type.
+func fuseBranches(_ *ir.Builder, op *ir.Op) bool {
+	if op.Region(0).Entry() == nil || op.Region(1).Entry() == nil {
+		return false
+	}
+	first, second := op.Region(0).Entry().Last(), op.Region(1).Entry().Last()
+	changed := false
+	for i := range min(len(op.Results()), len(first.Operands()), len(second.Operands())) {
+		if a, b := source(first.Operand(i)), source(second.Operand(i)); a != nil && b != nil && a.Elem() == b.Elem() {
+			first.SetOperand(i, a)
+			second.SetOperand(i, b)
+			storeAs(op.Result(i), a.Elem())
+			changed = true
+		}
 	}
 	return changed
 }

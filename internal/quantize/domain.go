@@ -1,0 +1,146 @@
+package quantize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/ir"
+	passes "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// domains finds, for each value, the range outside which its users cannot tell one number from another.
+// Steps spent there are wasted: below −3 ahead of a hard swish, or on the −10⁹ of an attention mask.
+type domains struct {
+	model *model
+	// flat is the x at which exp(−x) falls below half a step.
+	flat  float64
+	known map[*ir.Value]quant.Range
+}
+
+var everything = quant.Range{Min: math.Inf(-1), Max: math.Inf(1)}
+
+func newDomains(m *model, storage tensor.DType) *domains {
+	return &domains{m, float64(storage.Bits()+1) * math.Ln2, map[*ir.Value]quant.Range{}}
+}
+
+func atLeast(x float64) quant.Range { return quant.Range{Min: x, Max: math.Inf(1)} }
+
+// clamps holds the ranges of the activations, by op name and by the name of the fused form.
+var clamps = map[string]quant.Range{
+	"tfl.relu": atLeast(0), "RELU": atLeast(0),
+	"tfl.relu6": {Max: 6}, "RELU6": {Max: 6},
+	"tfl.relu_n1_to_1": {Min: -1, Max: 1}, "RELU_N1_TO_1": {Min: -1, Max: 1},
+	"tfl.relu_0_to_1": {Max: 1},
+}
+
+func (d *domains) of(v *ir.Value) quant.Range {
+	r, ok := d.known[v]
+	if ok {
+		return r
+	}
+	for i, use := range v.Uses() {
+		if one := d.ofUse(use); i == 0 {
+			r = one
+		} else {
+			r = r.Union(one)
+		}
+	}
+	d.known[v] = r
+	return r
+}
+
+func (d *domains) ofUse(use ir.Use) quant.Range {
+	op := use.Op
+	if r, ok := clamps[op.Name()]; ok {
+		return r
+	}
+	switch op.Name() {
+	case "tfl.hard_swish":
+		return atLeast(-3)
+	case "tfl.gelu":
+		return atLeast(-math.Sqrt(2 * d.flat))
+	case "tfl.logistic":
+		return quant.Range{Min: -d.flat, Max: d.flat}
+	case "tfl.tanh":
+		return quant.Range{Min: -d.flat / 2, Max: d.flat / 2}
+	case "tfl.shape", "tfl.rank":
+		return quant.Range{}
+	case "tfl.softmax":
+		if t := d.model.stats[beforeReshapes(op.Operand(0))]; t != nil && t.LowestPeak != nil && op.Float("beta") > 0 {
+			return atLeast(*t.LowestPeak - (d.flat+math.Log(float64(max(channels(op.Operand(0)), 1))))/op.Float("beta"))
+		}
+	case "tfl.mul":
+		if gate := op.Operand(1 - use.Index).From("tfl.logistic"); gate != nil && gate.Operand(0) == op.Operand(use.Index) {
+			return atLeast(-d.flat) // a swish
+		}
+	case "tfl.add", "tfl.sub":
+		return d.ofTerm(op, use.Index)
+	case "tfl.average_pool_2d", "tfl.resize_bilinear", "tfl.scatter_nd", "tfl.topk_v2":
+		// These keep their scale, but more than a clamp of their input shows in the result.
+	default:
+		if results := passes.Reals(op.Results()); passes.RuleOf(op).SameScale && len(results) > 0 {
+			r := d.of(results[0])
+			for _, v := range results[1:] {
+				r = r.Union(d.of(v))
+			}
+			return r
+		}
+	}
+	return everything
+}
+
+func (d *domains) ofTerm(op *ir.Op, index int) quant.Range {
+	sum := d.of(op.Result(0))
+	if clamp, ok := clamps[op.Str(activationAttr)]; ok {
+		sum = clamped(sum, clamp)
+	} else if activated(op) {
+		return everything
+	}
+	other, ok := d.model.seen(op.Operand(1 - index))
+	switch other = clamped(other, quant.Range{Min: -nearlyInfinite, Max: nearlyInfinite}); {
+	case !ok:
+		return everything
+	case op.Is("tfl.add"):
+		return quant.Range{Min: sum.Min - other.Max, Max: sum.Max - other.Min}
+	case index == 0:
+		return quant.Range{Min: sum.Min + other.Min, Max: sum.Max + other.Max}
+	}
+	return quant.Range{Min: other.Min - sum.Max, Max: other.Max - sum.Min}
+}
+
+// softenMasks shrinks each huge constant to the least that has the same effect.
+func (m *model) softenMasks() {
+	d := newDomains(m, tensor.Int16)
+	for _, op := range passes.OpsOf(m.fn) {
+		if !op.Is("tfl.add", "tfl.sub", "tfl.mul") && !passes.RuleOf(op).SameScale {
+			continue
+		}
+		for i, v := range op.Operands() {
+			if r, _ := m.seen(v); !passes.IsRealConst(v) || r.Reach() < maskLevel {
+				continue
+			}
+			domain := d.ofUse(ir.Use{Op: op, Index: i})
+			if op.Is("tfl.mul") && !activated(op) && m.isZeroOrOne(op.Operand(1-i)) {
+				domain = d.of(op.Result(0)).WithZero()
+			}
+			if domain != everything {
+				replaceConstant(op, i, mapped(v.Const(), func(_ int, x float32) float32 {
+					return float32(min(max(float64(x), domain.Min), domain.Max))
+				}))
+			}
+		}
+	}
+}
+
+func (m *model) isZeroOrOne(v *ir.Value) bool {
+	for m.stats[v] == nil && v.Op() != nil && len(v.Op().Operands()) > 0 {
+		v = v.Op().Operand(0)
+	}
+	t := m.stats[v]
+	if t == nil || t.Runs == 0 || t.Min != 0 && t.Min != 1 || t.Max != 0 && t.Max != 1 {
+		return false
+	}
+	return len(slices.DeleteFunc(slices.Clone(t.Histogram.Counts), func(n int64) bool { return n == 0 })) <= 2
+}

@@ -1,0 +1,90 @@
+package quantize
+
+import (
+	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/ir"
+	passes "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/tensor"
+)
+
+const (
+	activationAttr = "fused_activation_function"
+	noActivation   = "NONE"
+)
+
+// emitter creates float tfl ops.
+type emitter struct{ *ir.Builder }
+
+// named returns an emitter whose ops are named as a part of the present layer.
+func (e emitter) named(part string) emitter {
+	b := *e.Builder
+	b.Loc.Name += "/" + part
+	return emitter{&b}
+}
+
+func (e emitter) constant(t *tensor.Tensor) *ir.Value {
+	return passes.Const(e.named("constant").Builder, t)
+}
+
+func (e emitter) scalar(x float64) *ir.Value { return e.constant(tensor.Scalar(float32(x))) }
+
+func (e emitter) unary(name string, x *ir.Value) *ir.Value { return e.Value(name, x.Type, nil, x) }
+
+// binary creates an op whose result has the type of x, which must be the larger operand.
+func (e emitter) binary(name string, x, y *ir.Value) *ir.Value {
+	return e.Value(name, x.Type, ir.Attrs{activationAttr: ir.StringAttr(noActivation)}, x, y)
+}
+
+func (e emitter) add(x, y *ir.Value) *ir.Value { return e.binary("tfl.add", x, y) }
+
+func (e emitter) mul(x, y *ir.Value) *ir.Value { return e.binary("tfl.mul", x, y) }
+
+// finish makes the op that defines v stand in for op, with its type, its name and its activation.
+func finish(op *ir.Op, v *ir.Value) bool {
+	if v.Type, v.Op().Loc = op.Result(0).Type, op.Loc; activated(op) {
+		v.Op().SetAttr(activationAttr, op.Attr(activationAttr))
+	}
+	op.Replace(v)
+	return true
+}
+
+func activated(op *ir.Op) bool {
+	return op.Str(activationAttr) != "" && op.Str(activationAttr) != noActivation
+}
+
+// plain returns the op of the given name that defines v, unless it has an activation.
+func plain(v *ir.Value, name string) *ir.Op {
+	if op := v.From(name); op != nil && !activated(op) {
+		return op
+	}
+	return nil
+}
+
+// scalarOf returns the value of a real constant with one element.
+func scalarOf(v *ir.Value) (float64, bool) {
+	if !passes.IsRealConst(v) || v.Shape().Len() != 1 {
+		return 0, false
+	}
+	return v.Const().Float(0), true
+}
+
+// replaceConstant gives one operand new values, and leaves the constant's other users as they are.
+func replaceConstant(op *ir.Op, i int, values *tensor.Tensor) {
+	b := ir.AtStart(op.Enclosing(ir.FuncOp).Body())
+	if b.Loc = op.Operand(i).Op().Loc; op.Operand(i).IsNone() {
+		b.Loc.Name = op.Loc.Name + "/bias"
+	}
+	op.SetOperand(i, passes.Const(b, values))
+}
+
+// mapped returns a float32 tensor with f applied to each element and its index.
+func mapped(t *tensor.Tensor, f func(i int, x float32) float32) *tensor.Tensor {
+	result := tensor.New(tensor.Float32, t.Shape()...)
+	values := tensor.Data[float32](result)
+	for i, x := range tensor.Data[float32](t) {
+		values[i] = f(i, x)
+	}
+	return result
+}
+
+func toFloat32(t *tensor.Tensor) *tensor.Tensor { return eval.Convert(t, tensor.Float32) }

@@ -1,0 +1,123 @@
+package quantize
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/pass/generic"
+	passes "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// model is a float function, with what is known about its values.
+type model struct {
+	fn    *ir.Op
+	stats map[*ir.Value]*Tensor
+	hints map[*ir.Value]hint
+}
+
+// hint is what a rewrite knows about the range that a value needs.
+type hint struct {
+	// headroom, if set, widens the range that was seen, and forbids clipping it.
+	headroom float64
+	// spread, if set, limits the top of a positive range to this multiple of its bottom.
+	spread float64
+	// like is a value whose type this one should share, or nil.
+	like *ir.Value
+}
+
+// newModel returns a copy of the module's first function, with its calls inlined and its constants in float32.
+func newModel(module *ir.Op) (*model, error) {
+	module = module.Clone(ir.Mapping{})
+	if err := generic.Inline(module); err != nil {
+		return nil, err
+	}
+	generic.RemoveDeadSymbols(module)
+	fn, err := mainOf(module)
+	if err != nil {
+		return nil, err
+	}
+	for _, op := range passes.OpsOf(module) {
+		if slices.ContainsFunc(op.Results(), isQuantized) {
+			return nil, fmt.Errorf("the model is quantized already, at layer %q: start from its float form", op.Loc.Name)
+		}
+		if op.Is(passes.DequantizeOp) && op.Operand(0).Const() != nil {
+			op.Replace(passes.Const(ir.Before(op), toFloat32(op.Operand(0).Const())))
+		} else if op.Is("tfl.densify") {
+			op.Replace(op.Operand(0))
+		}
+	}
+	passes.Sweep(module)
+	return &model{fn, map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}}, nil
+}
+
+func mainOf(module *ir.Op) (*ir.Op, error) {
+	if funcs := ir.Funcs(module); len(funcs) > 0 {
+		return funcs[0], nil
+	}
+	return nil, errors.New("the model has no graph")
+}
+
+// cloneFunc copies fn's whole module, and returns the copy of fn.
+func cloneFunc(fn *ir.Op, copies ir.Mapping) *ir.Op {
+	return ir.Symbols(fn.Parent().Clone(copies))[fn.Symbol()]
+}
+
+// clone returns a copy whose program can change. The statistics stay shared.
+func (m *model) clone() *model {
+	copies := ir.Mapping{}
+	c := &model{cloneFunc(m.fn, copies), map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}}
+	for v, t := range m.stats {
+		if copies[v] != nil {
+			c.stats[copies[v]] = t
+		}
+	}
+	for v, h := range m.hints {
+		if h.like = copies[h.like]; copies[v] != nil {
+			c.hints[copies[v]] = h
+		}
+	}
+	return c
+}
+
+// seen returns the range of a constant, or what calibration saw of any other value.
+func (m *model) seen(v *ir.Value) (quant.Range, bool) {
+	switch t := m.stats[v]; {
+	case passes.IsRealConst(v):
+		return quant.Extent(tensor.Data[float32](v.Const())), true
+	case t != nil:
+		return t.Range(), t.Runs > 0
+	case v.Op() != nil && len(v.Op().Operands()) > 0 && passes.IsReal(v.Op().Operand(0)):
+		return m.seen(v.Op().Operand(0))
+	}
+	return quant.Range{}, false
+}
+
+func isQuantized(v *ir.Value) bool {
+	_, ok := v.Quant()
+	return ok
+}
+
+// nameOf returns the name of the layer or the input that defines v.
+func nameOf(v *ir.Value) string {
+	if v.Op() != nil {
+		return v.Op().Loc.Name
+	}
+	owner := v.Block().Parent()
+	if owner.Is(ir.FuncOp) {
+		return tfl.Inputs(owner)[v.Index()].Name
+	}
+	return owner.Loc.Name
+}
+
+// channels returns the extent of v's last axis, or a negative number if that is not known.
+func channels(v *ir.Value) int {
+	if v.Rank() < 1 {
+		return ir.Dynamic
+	}
+	return v.Shape()[v.Rank()-1]
+}

@@ -1,0 +1,185 @@
+package quantize
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/quern-ml/quern/internal/ir"
+	passes "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// Mode says how a model, or one of its layers, stores its numbers.
+type Mode string
+
+// The modes.
+const (
+	Int8    Mode = "int8"    // int8 weights and activations
+	Int16x8 Mode = "int16x8" // int8 weights, int16 activations
+	Int4    Mode = "int4"    // int4 weights, int8 activations
+	Dynamic Mode = "dynamic" // int8 weights, float32 activations
+	Float16 Mode = "fp16"    // float16 weights, float32 activations
+	Float32 Mode = "float32" // for a layer that is left as it is
+)
+
+// Modes lists the modes of a whole model.
+var Modes = []Mode{Int8, Int16x8, Int4, Dynamic, Float16}
+
+// activations returns the type in which a mode stores activations.
+func (m Mode) activations() tensor.DType {
+	switch m {
+	case Int8, Int4:
+		return tensor.Int8
+	case Int16x8:
+		return tensor.Int16
+	}
+	return tensor.Float32
+}
+
+// Calibrated reports whether a mode needs the ranges of activations.
+func (m Mode) Calibrated() bool { return m.activations() != tensor.Float32 }
+
+// Override sets the mode of the layers whose names match a pattern, in which * stands for any text.
+type Override struct {
+	Pattern string
+	Mode    Mode
+}
+
+// The attributes in which a layer carries its own mode, and the reason for it, until it is quantized.
+const (
+	modeAttr   = "quern.mode"
+	reasonAttr = "quern.reason"
+)
+
+func setMode(op *ir.Op, mode Mode, reason string) {
+	op.SetAttr(modeAttr, ir.StringAttr(mode))
+	if op.SetAttr(reasonAttr, ir.StringAttr(reason)); mode == Float32 {
+		op.SetAttr(passes.KeepFloat, ir.StringAttr(reason))
+	} else {
+		op.SetAttr(passes.KeepFloat, nil)
+	}
+}
+
+func clearModes(module *ir.Op) {
+	module.Walk(func(op *ir.Op) {
+		for _, name := range []string{modeAttr, reasonAttr, passes.KeepFloat} {
+			if op.Attr(name) != nil {
+				op.SetAttr(name, nil)
+			}
+		}
+	})
+}
+
+// isLayer reports whether op computes with real numbers.
+func isLayer(op *ir.Op) bool {
+	return !op.Has(ir.Constant) && !op.Has(ir.Terminator) && len(passes.Reals(op.Operands(), op.Results())) > 0
+}
+
+const byName = "set by name"
+
+// applyOverrides marks the layers that are set by name. A pattern also takes the parts of a layer, whose names go on after a slash.
+func applyOverrides(root *ir.Op, overrides []Override) error {
+	for _, override := range overrides {
+		text := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(override.Pattern, equalizedSuffix)), `\*`, ".*")
+		pattern, err := regexp.Compile(`(?s)(^|;)` + text + `($|[/;])`)
+		if err != nil {
+			return fmt.Errorf("the layer pattern %q: %w", override.Pattern, err)
+		}
+		matched := false
+		for _, op := range passes.OpsOf(root) {
+			if isLayer(op) && pattern.MatchString(op.Loc.Name) {
+				op.Walk(func(inner *ir.Op) { setMode(inner, override.Mode, byName) })
+				matched = true
+			}
+		}
+		if !matched {
+			return fmt.Errorf("no layer is named %q; quern compare lists the names, and * stands for any text", override.Pattern)
+		}
+	}
+	return nil
+}
+
+// settleModes gives every layer a mode for which TFLite has a kernel.
+func (m *model) settleModes(usual Mode) {
+	for _, op := range passes.OpsOf(m.fn) {
+		if !isLayer(op) {
+			continue
+		}
+		mode, reason := Mode(op.Str(modeAttr)), op.Str(reasonAttr)
+		if mode == "" {
+			mode = inherited(op, usual)
+		}
+		if obstacle := m.obstacle(op, mode); mode != Float32 && obstacle != "" {
+			mode, reason = Float32, obstacle
+		}
+		if mode == Float32 && reason == "" {
+			reason = "moves float values"
+		}
+		setMode(op, mode, reason)
+	}
+}
+
+// inherited keeps a raised tensor as it is through the ops that only move it.
+func inherited(op *ir.Op, usual Mode) Mode {
+	modes := map[Mode]bool{}
+	for _, v := range passes.Reals(op.Operands()) {
+		if v.Op() == nil {
+			modes[usual] = true
+		} else if !v.Op().Has(ir.Constant) {
+			modes[Mode(v.Op().Str(modeAttr))] = true
+		}
+	}
+	if passes.RuleOf(op).SameScale && len(modes) == 1 {
+		for mode := range modes {
+			if mode.activations() != usual.activations() && mode != "" && (mode != Float32 || op.Operand(0).Op() != nil && op.Operand(0).Op().Str(reasonAttr) != noKernel) {
+				return mode
+			}
+		}
+	}
+	return usual
+}
+
+const noKernel = "TFLite has no such integer kernel"
+
+// obstacle returns why op cannot run in a mode, or "".
+func (m *model) obstacle(op *ir.Op, mode Mode) string {
+	rule, storage := passes.RuleOf(op), mode.activations()
+	switch {
+	case op.Is("tfl.while", "tfl.if"):
+		return ""
+	case !rule.Supports(storage) && (storage != tensor.Int8 || tableOperand(op) == nil),
+		passes.IsLSTM(op) && op.Str(activationAttr) != "TANH",
+		rule.Product != nil && rule.Product.Bias > 0 && !op.Operand(rule.Product.Bias).IsNone() && !passes.IsRealConst(op.Operand(rule.Product.Bias)),
+		rule.Product != nil && storage == tensor.Int16 && !passes.IsRealConst(op.Operand(rule.Product.Weights)):
+		return noKernel
+	}
+	for _, v := range passes.Reals(op.Operands(), op.Results()) {
+		switch r, ok := m.seen(v); {
+		case !ok:
+			return "no sample reached it"
+		case !r.Finite():
+			return "it has a constant that is not finite"
+		}
+	}
+	return ""
+}
+
+// hasConstantWeights reports whether op is a convolution or a fully connected layer whose weights and bias are constants.
+func hasConstantWeights(op *ir.Op) bool {
+	product := passes.RuleOf(op).Product
+	return product != nil && product.Bias > 0 && len(op.Results()) == 1 && passes.IsRealConst(op.Operand(product.Weights)) &&
+		op.Operand(product.Weights).Rank() > product.Axis && op.Operand(product.Weights).Shape().Len() > 0 &&
+		(op.Operand(product.Bias).IsNone() || passes.IsRealConst(op.Operand(product.Bias)) &&
+			op.Operand(product.Bias).Shape().Len() == op.Operand(product.Weights).Shape()[product.Axis])
+}
+
+// biasOf returns a copy of the bias of an op that hasConstantWeights; zeros if it has none.
+func biasOf(op *ir.Op) []float32 {
+	product := passes.RuleOf(op).Product
+	if bias := op.Operand(product.Bias); !bias.IsNone() {
+		return slices.Clone(tensor.Data[float32](bias.Const()))
+	}
+	return make([]float32, op.Operand(product.Weights).Shape()[product.Axis])
+}

@@ -1,0 +1,66 @@
+package quantize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/ir"
+	passes "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/tensor"
+)
+
+// What happens inside a fused recurrent op cannot be watched. It is kept in 16 bits, where a bound serves as well.
+
+// cellBits is the number of integer bits of an LSTM's cell. The tanh that reads it is flat long before 2⁴.
+const cellBits = 4
+
+// stateType returns the type of an operand that is the state of a recurrent op.
+func (p *plan) stateType(use ir.Use) (ir.QuantType, bool) {
+	switch op := use.Op; {
+	case passes.IsLSTM(op) && use.Index == passes.LSTMOutputState:
+		return p.made(op.Result(0))
+	case passes.IsLSTM(op) && use.Index == passes.LSTMCellState:
+		return ir.Quant(tensor.Int16, math.Ldexp(1, cellBits-15), 0), true
+	case op.Is("tfl.svdf") && use.Index == passes.SVDFState:
+		bound := productBound(op.Operand(1), p.rangeOf(op.Operand(0), tensor.Int8))
+		return quant.Narrow(tensor.Int16).FitSymmetric(ir.PerTensor, quant.Range{Max: bound}), true
+	}
+	return ir.QuantType{}, false
+}
+
+// recordIntermediates sets the five inner types that the integer LSTM kernel reads.
+func (p *plan) recordIntermediates(op *ir.Op) {
+	if !passes.IsLSTM(op) || p.storageOf(op) != tensor.Int8 {
+		return
+	}
+	set := func(name string, elem ir.Type) { op.SetAttr(name, ir.TypeAttr{Type: ir.Tensor(elem, 0)}) }
+	output, _ := p.made(op.Result(0))
+	if set(passes.LSTMHidden, output); !op.Operand(passes.LSTMProjection).IsNone() {
+		set(passes.LSTMHidden, quant.Calibrated(quant.Range{Min: -1, Max: 1}))
+	}
+	input, _ := p.seen(op.Operand(0))
+	for gate, name := range passes.LSTMGates {
+		if set(name, ir.F32); !op.Operand(passes.LSTMNorms + gate).IsNone() {
+			bound := productBound(op.Operand(passes.LSTMInputWeights+gate), input) +
+				productBound(op.Operand(passes.LSTMRecurrentWeights+gate), quant.Span(output))
+			set(name, quant.Calibrated(quant.Range{Min: -bound, Max: bound}))
+		}
+	}
+}
+
+// productBound returns the most that a row of weights can make of inputs in a range.
+func productBound(weights *ir.Value, input quant.Range) float64 {
+	if !passes.IsRealConst(weights) || channels(weights) < 1 {
+		return input.Reach()
+	}
+	var bound float64
+	for row := range slices.Chunk(tensor.Data[float32](weights.Const()), channels(weights)) {
+		var sum float64
+		for _, w := range row {
+			sum += math.Abs(float64(w))
+		}
+		bound = max(bound, sum*input.Reach())
+	}
+	return bound
+}
