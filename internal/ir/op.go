@@ -113,9 +113,16 @@ func (op *Op) Results() []*Value { return slices.Clip(op.results) }
 func (op *Op) Result(i int) *Value { return op.results[i] }
 
 // InsertResult adds a result at place i.
-func (op *Op) InsertResult(i int, t Type) *Value {
-	op.results = renumber(slices.Insert(op.Results(), i, &Value{Type: t, op: op}), i)
-	return op.results[i]
+func (op *Op) InsertResult(i int, t Type) *Value { return op.InsertResults(i, t)[0] }
+
+// InsertResults adds results from place i on.
+func (op *Op) InsertResults(i int, types ...Type) []*Value {
+	added := make([]*Value, len(types))
+	for k, t := range types {
+		added[k] = &Value{Type: t, op: op}
+	}
+	op.results = renumber(slices.Insert(op.Results(), i, added...), i)
+	return added
 }
 
 // RemoveResult drops result i, which must be unused.

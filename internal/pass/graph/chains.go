@@ -155,6 +155,10 @@ func (s resourceSets) join(x, y resource) {
 	}
 }
 
+func (plan *chainPlan) types() []ir.Type {
+	return slices.Repeat([]ir.Type{chainType}, len(plan.chains))
+}
+
 func (plan *chainPlan) rewriteBody() {
 	nodes, fetch, ret := plan.graph.Body(), plan.graph.Body().Last(), plan.body.Body().Last()
 	fetched := ancestors(fetch)
@@ -171,10 +175,10 @@ func (plan *chainPlan) rewriteBody() {
 		for _, island := range chain {
 			island.AddOperand(tfexecutor.ControlOf(source))
 		}
-		ret.AddOperand(plan.graph.InsertResult(len(data), chainType))
 		data = append(data, sink.Result(0))
 	}
 	fetch.SetOperands(data...)
+	ret.SetOperands(append(ret.Operands(), plan.graph.InsertResults(len(plan.graph.Results()), plan.types()...)...)...)
 	for _, control := range controls {
 		if barrier := control.Op(); tfexecutor.Wrapped(barrier).Is("tf.NoOp") && !barrier.Used() {
 			barrier.Erase()
@@ -232,11 +236,10 @@ func (plan *chainPlan) rewriteLoops() {
 		island := loop.Parent()
 		b := ir.Before(island)
 		one := tfexecutor.Wrap(b, tf.Const(b, tensor.Scalar[int32](1)).Op()).Result(0)
-		for range plan.chains {
-			place := len(loop.Results())
+		island.InsertResults(len(loop.Results()), plan.types()...)
+		for _, result := range loop.InsertResults(len(loop.Results()), plan.types()...) {
 			loop.AddOperand(one)
-			island.Body().Last().AddOperand(loop.InsertResult(place, chainType))
-			island.InsertResult(place, chainType)
+			island.Body().Last().AddOperand(result)
 		}
 		removeAttrs(loop, "T", "output_shapes")
 	}

@@ -60,14 +60,11 @@ func enclose(ops []*ir.Op, name, terminator string) *ir.Op {
 			}
 		}
 	}
-	enclosing := ir.Before(outer).Op(name, ir.TypesOf(escaping), nil)
-	for i, v := range escaping {
-		v.ReplaceUsesIf(enclosing.Result(i), outside)
+	for i, result := range outer.InsertResults(0, ir.TypesOf(escaping)...) {
+		escaping[i].ReplaceUsesIf(result, outside)
 	}
-	enclosing.AddRegion().Take(outer.Region(0))
-	outer.Erase()
 	body.Append(ir.NewOp(terminator, last.Loc, escaping, nil, nil))
-	return enclosing
+	return outer
 }
 
 // dissolve replaces an op with the contents of its one block.
