@@ -39,6 +39,7 @@ func graphDefReader(flags *flag.FlagSet) func(opt.Source) (*ir.Op, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", source.Name, err)
 		}
+		module.SetAttr(ir.NamedNodes, ir.UnitAttr{})
 		return module, nil
 	}
 }

@@ -15,6 +15,9 @@ type PrintOptions struct {
 	ElideAbove int  // leave out constants with more elements than this, unless it is 0
 }
 
+// NamedNodes is a unit attribute of a module whose ops' names are part of its meaning, as a GraphDef's are. They always print.
+const NamedNodes = "tf.with_node_names"
+
 // Printer writes MLIR text. Its exported methods are for the hooks of a custom syntax.
 type Printer struct {
 	options PrintOptions
@@ -22,6 +25,7 @@ type Printer struct {
 	err     error
 	out     []byte
 	indent  int
+	named   bool // whether names print even without the Locations option
 	names   nameTable
 	labels  map[*Block]int
 	locs    []Loc
@@ -35,6 +39,9 @@ func Print(w io.Writer, op *Op, options PrintOptions) error {
 		scope = scope.Parent()
 	}
 	p := Printer{options: options, w: w, names: nameValues(scope, options.Generic), labels: map[*Block]int{}, aliases: map[Loc]int{}}
+	if p.named = op.Bool(NamedNodes); p.named && !options.Locations {
+		p.options.LocalScope = true
+	}
 	p.statement(op)
 	p.Text("\n")
 	for i, loc := range p.locs {
@@ -147,7 +154,7 @@ func (p *Printer) statement(op *Op) {
 		p.Text(op.shortName())
 		p.elements(op, op.Def.derive().syntax)
 	}
-	if p.options.Locations {
+	if p.options.Locations || p.named && op.Loc.Name != "" {
 		p.trailingLoc(op.Loc)
 	}
 }

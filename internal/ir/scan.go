@@ -78,7 +78,7 @@ func (s *scanner) take(end int) string {
 }
 
 func (s *scanner) lineEnd(pos int) int {
-	if n := strings.IndexByte(s.text[pos:], '\n'); n >= 0 {
+	if n := strings.IndexAny(s.text[pos:], "\r\n"); n >= 0 {
 		return pos + n
 	}
 	return len(s.text)

@@ -15,6 +15,7 @@ import (
 	_ "github.com/quern-ml/quern/internal/dialect/std"
 	_ "github.com/quern-ml/quern/internal/dialect/tfdevice"
 	_ "github.com/quern-ml/quern/internal/dialect/tfexecutor"
+	_ "github.com/quern-ml/quern/internal/dialect/tfrt"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )

@@ -146,3 +146,13 @@ func outputPorts(op *ir.Op) (names []string) {
 	}
 	return names
 }
+
+// NodeAttrs returns the attributes that TensorFlow's kernel for an op needs: its own, and those that its types stand for.
+func NodeAttrs(op *ir.Op) (dict ir.DictAttr, err error) {
+	err = wire.Catch(func() {
+		_, attrs := nodeForm(op)
+		attrs["_output_shapes"], attrs["device"] = nil, nil
+		dict = attrs.Dict()
+	})
+	return dict, err
+}

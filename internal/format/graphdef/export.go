@@ -36,7 +36,7 @@ func Export(module *ir.Op, options ExportOptions) (data wire.Message, err error)
 		}
 		var library wire.Message
 		for _, fn := range ir.Funcs(module) {
-			e := exporter{fn: fn, renamed: renamed, taken: map[string]int{}, refs: map[*ir.Value]string{}}
+			e := exporter{fn: fn, renamed: renamed, taken: map[string]int{}, refs: map[*ir.Value]string{}, owners: nameOwners(fn)}
 			if e.inFunction = fn.Symbol() != "main" || options.MainInLibrary; e.inFunction {
 				library = library.With(libraryFunction, e.function())
 			} else {
@@ -60,6 +60,7 @@ type exporter struct {
 	renamed    map[string]string
 	taken      map[string]int       // the next suffix for each name in use
 	refs       map[*ir.Value]string // how an input refers to each value
+	owners     map[string]*ir.Op
 	nodes      []*outNode
 	targets    []*ir.Value // control tokens that the function waits for
 }
@@ -83,6 +84,24 @@ func (e *exporter) unique(name string) string {
 	}
 	e.taken[name] = 1
 	return name
+}
+
+// nameOwners returns the last op that has each name. When a pass turns one node into several, that is the one that stands for it.
+func nameOwners(fn *ir.Op) map[string]*ir.Op {
+	owners := map[string]*ir.Op{}
+	fn.Walk(func(op *ir.Op) {
+		if len(op.Regions()) == 0 && !op.Has(ir.Terminator) && !op.Is(tfexecutor.Sink) {
+			owners[op.Loc.Name] = op
+		}
+	})
+	return owners
+}
+
+func (e *exporter) nameOf(op *ir.Op) string {
+	if name := op.Loc.Name; name != "" && e.owners[name] != op {
+		return e.unique(name + "/" + op.Name())
+	}
+	return e.unique(cmp.Or(op.Loc.Name, op.Name()))
 }
 
 // portNames returns a name for each of a function's "inputs" or "outputs".
@@ -201,7 +220,11 @@ func (e *exporter) island(island *ir.Op) {
 	e.block(island.Body(), island.Operands())
 	e.alias(island, island.Body().Last().Operands())
 	if inner := e.nodes[first:]; len(inner) != 1 {
-		end := &outNode{name: e.unique("NoOp"), kind: "NoOp", inputs: island.Operands()}
+		name := island.Loc.Name
+		if name == "" || e.owners[name] != nil {
+			name = "NoOp"
+		}
+		end := &outNode{name: e.unique(name), kind: "NoOp", inputs: island.Operands()}
 		for _, node := range inner {
 			end.after = append(end.after, "^"+node.name)
 		}
@@ -212,7 +235,7 @@ func (e *exporter) island(island *ir.Op) {
 
 func (e *exporter) node(op *ir.Op, tokens []*ir.Value) *outNode {
 	kind, attrs := nodeForm(op)
-	node := &outNode{name: e.unique(cmp.Or(op.Loc.Name, op.Name())), op: op, inputs: append(op.Operands(), tokens...), attrs: attrs}
+	node := &outNode{name: e.nameOf(op), op: op, inputs: append(op.Operands(), tokens...), attrs: attrs}
 	if node.kind = kind; op.Is("tf.LegacyCall", "func.call") {
 		node.kind = cmp.Or(e.renamed[kind], kind)
 	}

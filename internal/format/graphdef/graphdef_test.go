@@ -88,3 +88,23 @@ func TestExportComesBack(t *testing.T) {
 		t.Errorf("%s\n%v", data, module)
 	}
 }
+
+func TestTheLastOpFromANodeKeepsItsName(t *testing.T) {
+	module, err := ir.Parse("", []byte(`module attributes {tf.with_node_names} { func.func @main() {
+	  %0 = "tf.Const"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32> loc("step")
+	  %1 = "tf.Neg"(%0) : (tensor<f32>) -> tensor<f32> loc("step")
+	  return } }`))
+	if err == nil { // the names must survive as text without any option
+		module, err = ir.Parse("", []byte(module.String()))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := Export(module, ExportOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if nodes := Decode(data).Nodes; nodes[0].Name != "step/tf.Const" || nodes[1].Name != "step" {
+		t.Errorf("the nodes are %s and %s", nodes[0].Name, nodes[1].Name)
+	}
+}

@@ -30,4 +30,12 @@ module {
     %1 = tf_device.receive "key" "host" : tensor<f32>
     return
   }
+  func.func @runtime(%arg0: !tfrt.chain, %arg1: !tfrt_fallback.tf_tensor) -> !tfrt.chain {
+    %0 = tfrt_fallback_async.const_dense_tensor dense<1> : tensor<i32>
+    %out_op_chain, %results = tfrt_fallback_async.executeop.seq(%arg0) key(0) cost(1) device("CPU:0") "tf.Work"(%0, %arg1) {T = i32} : 1
+    %1 = tfrt_fallback_async.predicate %results
+    %2 = tfrt.cond %1 @runtime @runtime(%arg0, %0) : (!tfrt.chain, !tfrt_fallback.tf_tensor) -> !tfrt.chain
+    %3 = tfrt.merge.chains %2, %out_op_chain : !tfrt.chain, !tfrt.chain
+    tfrt.return %3 : !tfrt.chain
+  }
 }

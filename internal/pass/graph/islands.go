@@ -15,7 +15,7 @@ func splitIslands(module *ir.Op) error {
 		return slices.DeleteFunc(a.effects(op), func(each access) bool { return each.resource == anyResource })
 	}
 	for _, island := range find(module, tfexecutor.Island) {
-		if tfexecutor.Wrapped(island) != nil {
+		if tfexecutor.Wrapped(island) != nil || island.Body().First() == island.Body().Last() {
 			continue
 		}
 		b, ops := ir.Before(island), opsOf(island.Body())

@@ -32,7 +32,7 @@ func whilesToMapFns(module *ir.Op) error {
 				continue
 			}
 			size := m.size(loop)
-			if size == nil || !m.runsUpTo(size, loop, calls[1].fn) {
+			if size == nil || !m.startsSteady(loop) || !m.runsUpTo(size, loop, calls[1].fn) {
 				continue
 			}
 			if made[m.body] == nil {
@@ -68,7 +68,7 @@ func matchMapBody(body *ir.Op) *mapLoop {
 	for i, arg := range args {
 		v := skipIdentities(next[i])
 		switch list, index := writeParts(v.Op()); {
-		case v == arg:
+		case v == arg, v.Op() != nil && v.Op().Has(ir.Constant):
 			m.fixed = append(m.fixed, i)
 		case list == arg && soleUser(arg) == v.Op() && soleUser(v) == body.Body().Last():
 			m.lists, m.writes, indices = append(m.lists, i), append(m.writes, v.Op()), appendNew(indices, index)
@@ -149,6 +149,15 @@ func (m *mapLoop) size(loop *ir.Op) (size *ir.Value) {
 func sameInt(x, y *ir.Value) bool {
 	n, known := intOf(x)
 	return skipIdentities(x) == skipIdentities(y) || known && isInt(y, n)
+}
+
+// startsSteady reports whether each fixed value that the body gives as a constant also starts as that constant.
+func (m *mapLoop) startsSteady(loop *ir.Op) bool {
+	return !slices.ContainsFunc(m.fixed, func(i int) bool {
+		next := skipIdentities(yielded(m.body.Body(), i))
+		first, known := skipIdentities(loop.Operand(i)).Dense()
+		return next.Op() != nil && (!known || !ir.EqualAttr(first, next.Op().Attr("value")))
+	})
 }
 
 // runsUpTo reports whether the loop has exactly size iterations.

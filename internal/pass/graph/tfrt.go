@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfrt"
+	"github.com/quern-ml/quern/internal/format/graphdef"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -18,18 +19,29 @@ type tfrtLowering struct {
 	device        string // for an op that names none
 	parallelLoops bool
 	keys          int
-	helpers       map[string]*ir.Op // the functions that loops need
+	attrs         map[*ir.Op]ir.DictAttr // of each kernel, worked out while tensors still have types
+	helpers       map[string]*ir.Op      // the functions that loops need
 }
 
 func (l *tfrtLowering) run(module *ir.Op) error {
 	l.symbols, l.helpers, l.keys = ir.NewSymbolTable(module), map[string]*ir.Op{}, 0
 	a, funcs := analyze(module), ir.Funcs(module)
+	l.attrs = map[*ir.Op]ir.DictAttr{}
 	orders := make([]map[*ir.Op][]*ir.Op, len(funcs))
 	for i, fn := range funcs {
 		if len(fn.Region(0).Blocks()) != 1 {
 			return fn.Errorf("has more than one block")
 		}
 		orders[i] = order(opsOf(fn.Body()), a.effects)
+		for _, op := range opsOf(fn.Body()) {
+			if op.Def.Dialect() != "tf" || op.Has(ir.Constant) {
+				continue
+			}
+			var err error
+			if l.attrs[op], err = graphdef.NodeAttrs(op); err != nil {
+				return err
+			}
+		}
 	}
 	for i, fn := range funcs {
 		if err := l.function(fn, orders[i]); err != nil {
@@ -119,7 +131,7 @@ func (l *tfrtLowering) op(b *ir.Builder, op *ir.Op, chain *ir.Value) ([]*ir.Valu
 	}
 	attrs := ir.Attrs{
 		"op_key": ir.I64Attr(l.keys), "_tfrt_cost": ir.I64Attr(1), "op_name": ir.StringAttr(op.Name()),
-		"device": ir.StringAttr(cmp.Or(op.Str("device"), l.device)), "op_attrs": op.Attrs.With("device", nil),
+		"device": ir.StringAttr(cmp.Or(op.Str("device"), l.device)), "op_attrs": l.attrs[op],
 	}
 	if l.keys++; rewrite.Pure(op) {
 		return b.Op(tfrt.Execute, results[1:], attrs, in...).Results(), nil
