@@ -64,6 +64,7 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-legalize-stablehlo", "", hloOps},
 	{"tf-einsum", "", "tf.Einsum"},
 	{"tfl-identify-dilated-conv", "", "tf.SpaceToBatchND"},
+	{"tf-layout-optimization", "", tfOps},
 	{"tfl-prepare-tf", "use-fake-quant-num-bits", tfOps},
 	{"tf-shape-inference", "", tfOps},
 
@@ -75,7 +76,10 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-optimize", "", ""},
 	// Whatever has no operator of its own is rebuilt from its meaning.
 	{"tfl-raise-core", "", tfOps + " " + hloOps},
+	{"tfl-push-transpose-through-ewise", "", "tfl.transpose"},
 	{"tfl-optimize", "", tfOps + " " + hloOps},
+	{"tfl-fuse-lstm", "", "tfl.while"},
+	{"tfl-optimize", "", "tfl.while"},
 
 	// A model that was trained with fake quantization becomes the integer model that it stands for.
 	{"tfl-prepare-quantize", "quantize-signed", fakeQuant},

@@ -120,7 +120,7 @@ func FakeQuant(b *core.Builder, x, least, greatest *ir.Value, bits int, narrow b
 	zero := b.Unary(core.RoundAway, Clamp(b, b.Sub(b.Like(x, first), b.Div(least, scale)), first, last))
 	low, high := b.Mul(b.Sub(b.Like(x, first), zero), scale), b.Mul(b.Sub(b.Like(x, last), zero), scale)
 	steps := b.Unary(core.RoundAway, b.Mul(b.Sub(b.Min(b.Max(x, low), high), low), b.Div(b.Like(x, 1), scale)))
-	return b.Select(b.Binary(core.Equal, scale, b.Like(x, 0)), b.Like(x, 0), b.Add(b.Mul(steps, scale), low))
+	return b.Select(b.Binary(core.Equal, scale, b.Like(x, 0)), b.Like(x, 0), b.Mul(b.Add(steps, b.Sub(b.Like(x, first), zero)), scale))
 }
 
 // BatchMatMul multiplies matrices, either of which may be transposed first.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -85,7 +86,7 @@ func isVariable(v *ir.Value) bool {
 
 // foldable reports whether constants could stand for op. Ops that say how weights are stored must stay.
 func foldable(op *ir.Op) bool {
-	if len(op.Results()) == 0 || op.Has(ir.Constant) || !rewrite.Pure(op) && !op.Is("tf.Empty") || captures(op) ||
+	if len(op.Results()) == 0 || op.Has(ir.Constant) || !rewrite.Pure(op) && !op.Is("tf.Empty") || captures(op) || startsState(op) ||
 		op.Str("fused_activation_function") == "SIGN_BIT" || // runtimes disagree on what it means
 		op.Is("tfl.dequantize", "tfl.densify", "tfl.fake_quant") || strings.HasPrefix(op.Name(), "quant") ||
 		strings.HasPrefix(op.Name(), "tf.FakeQuant") || strings.HasPrefix(op.Name(), "tf.QuantizeAndDequantize") ||
@@ -97,6 +98,11 @@ func foldable(op *ir.Op) bool {
 		return !scalar && !v.IsNone()
 	}
 	return !slices.ContainsFunc(op.Operands(), notData) && !slices.ContainsFunc(op.Results(), notData)
+}
+
+// startsState reports whether op computes a recurrent op's first state. A constant in its place would last from one run to the next.
+func startsState(op *ir.Op) bool {
+	return slices.ContainsFunc(op.Result(0).Uses(), func(use ir.Use) bool { return slices.Contains(tfl.StateOperands(use.Op), use.Index) })
 }
 
 // captures reports whether op's regions use a value from outside.

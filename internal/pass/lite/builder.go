@@ -49,6 +49,14 @@ func absorb(op, producer *ir.Op) bool {
 	return rewrite.Replace(op, producer.Result(0))
 }
 
+// setOperand changes an operand and erases the constant that it was, if that is now unused, so that old weights are freed at once.
+func setOperand(op *ir.Op, i int, v *ir.Value) {
+	old := op.Operand(i)
+	if op.SetOperand(i, v); isConst(old) && !old.Used() {
+		old.Op().Erase()
+	}
+}
+
 // compute returns the constant that build derives from other constants, or nil if their shapes or types do not suit it.
 func compute(build func(c *lower.Context) *ir.Value) (result *tensor.Tensor) {
 	c := lower.New()

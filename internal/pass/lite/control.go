@@ -124,7 +124,7 @@ func dropInvariants(_ builder, op *ir.Op) bool {
 	}
 	yield, changed := body.Last(), false
 	for i, x := range slices.Backward(op.Operands()) {
-		if next := yield.Operand(i); next != body.Arg(i) && next != x || op.Result(i).Type != x.Type && op.Result(i).Used() || len(op.Operands()) == 1 {
+		if next := yield.Operand(i); next != body.Arg(i) && !sameValue(next, x) || op.Result(i).Type != x.Type && op.Result(i).Used() || len(op.Operands()) == 1 {
 			continue
 		}
 		yield.SetOperands(slices.Concat(yield.Operands()[:i], yield.Operands()[i+1:])...)

@@ -69,7 +69,22 @@ func (f fakeQuant) typeOf(op *ir.Op) (ir.QuantType, bool) {
 	if bits < 2 || bits > 8 || axis < 0 && len(ranges) > 1 || slices.ContainsFunc(ranges, unusable) {
 		return ir.QuantType{}, false
 	}
-	return grid.Fit(axis, ranges...), true
+	if !f.exactBits {
+		for i, r := range ranges {
+			ranges[i] = r.Lively()
+		}
+		return grid.Fit(axis, ranges...), true
+	}
+	// TensorFlow finds the zero point in float32, which decides the tie of a range that is even about zero.
+	scales, zeros := make([]float64, len(ranges)), make([]int64, len(ranges))
+	for i, r := range ranges {
+		t := grid.Fit(ir.PerTensor, r)
+		if r.Min < r.Max {
+			t = grid.FitFloat32(r)
+		}
+		scales[i], zeros[i] = t.Scale(), t.Zero()
+	}
+	return grid.Type(axis, scales, zeros), true
 }
 
 // FakeQuant(x) → dequantize(quantize(FakeQuant(x))), with FakeQuant folded if x is a constant
@@ -166,7 +181,7 @@ func fakeQuantAfterMoving(b builder, op *ir.Op) bool {
 // Training leaves these results without a range, and an integer kernel needs one.
 func inheritRange(b builder, op *ir.Op) bool {
 	result := op.Result(0)
-	if slices.ContainsFunc(result.Uses(), func(use ir.Use) bool { return use.Op.Is(fakeQuantOps...) || use.Op.Is("tfl.quantize") }) {
+	if slices.ContainsFunc(result.Uses(), func(use ir.Use) bool { return use.Op.Is(fakeQuantOps...) || use.Op.Is("tfl.quantize", "tfl.custom_tf") }) {
 		return false
 	}
 	var first *ir.Op

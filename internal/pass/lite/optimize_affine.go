@@ -111,7 +111,7 @@ func addIntoBias(b builder, op *ir.Op) bool {
 	if bias == nil {
 		return false
 	}
-	host.SetOperand(a.bias, b.before(host).constant(bias))
+	setOperand(host, a.bias, b.before(host).constant(bias))
 	host.SetAttr(fusedActivation, op.Attr(fusedActivation))
 	return absorb(op, host)
 }
@@ -166,7 +166,7 @@ func (b builder) scaledFilter(op *ir.Op, factors *tensor.Tensor, axis int, const
 	if f.transpose != nil {
 		w = b.before(op).like(f.transpose, f.transpose.Result(0).Type, w, f.transpose.Operand(1))
 	}
-	op.SetOperand(a.filter, w)
+	setOperand(op, a.filter, w)
 	return true
 }
 
@@ -207,7 +207,7 @@ func scaleIntoFilter(b builder, op *ir.Op) bool {
 		return false
 	}
 	if hasBias {
-		host.SetOperand(a.bias, b.before(host).constantOp(constantOp, bias))
+		setOperand(host, a.bias, b.before(host).constantOp(constantOp, bias))
 	}
 	host.SetAttr(fusedActivation, op.Attr(fusedActivation))
 	return absorb(op, host)

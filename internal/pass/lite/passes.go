@@ -6,6 +6,7 @@ package lite
 
 import (
 	"flag"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 
 // Passes lists the passes of this package, in the order in which a conversion runs them.
 var Passes = []rewrite.Pass{
+	{Name: "tf-layout-optimization", Summary: "Make image ops keep their channels last, between transposes", Setup: setupLayout},
 	{Name: "tfl-identify-dilated-conv", Summary: "Turn space-to-batch, convolution and batch-to-space into one dilated convolution", Setup: sweeping(on(identifyDilation, "tf.BatchToSpaceND"))},
 	{Name: "tfl-raise-custom-ops", Summary: "Wrap each unknown tf op in tfl.custom_tf, which rewrites leave alone", Setup: setupCustom},
 	{Name: "tfl-prepare-tf", Summary: "Normalize convolutions, batch norms, slices and fake-quant ops for legalization", Setup: setupPrepare},
@@ -25,6 +27,10 @@ var Passes = []rewrite.Pass{
 	{Name: "tfl-insert-call-once-op", Summary: "Make each entry function run the session's initializers once", Setup: rewrite.Plain(insertCallOnce)},
 	{Name: "tfl-legalize-tf", Summary: "Replace each tf op for which TFLite has a kernel by its tfl op", Setup: setupLegalize},
 	{Name: "tfl-optimize", Summary: "Fuse scales, biases, activations and padding, and simplify", Setup: setupOptimize},
+	{Name: "tfl-push-transpose-through-ewise", Summary: "Move transposes past the ops that do not mind them, so that they cancel", Setup: rewrite.Plain(func(module *ir.Op) error {
+		return rewrite.Apply(module, fold.Patterns(fold.Rules...), sinkPatterns)
+	})},
+	{Name: "tfl-fuse-lstm", Summary: "Turn a loop over the steps of an LSTM into the fused op", Setup: sweeping(on(fuseLSTM, "tfl.while"))},
 	{Name: "tfl-raise-core", Summary: "Rebuild each op that TFLite cannot run from builtins that it can", Setup: rewrite.Plain(func(module *ir.Op) error { return Raise(module, fold.Rules...) })},
 	{Name: "tfl-runtime-verify", Summary: "List every op that TFLite cannot run", Setup: rewrite.Plain(verify)},
 }
@@ -57,7 +63,9 @@ func sweep(root *ir.Op, patterns ...[]rewrite.Pattern) error {
 			var created []*ir.Op
 			b := ir.Before(op)
 			b.Created = func(fresh *ir.Op) { created = append(created, fresh) }
-			p.Rewrite(b, op)
+			if p.Rewrite(b, op) {
+				created = append(created, op) // it may have been changed in place
+			}
 			for _, fresh := range created {
 				visit(fresh)
 			}
@@ -77,6 +85,16 @@ func sweep(root *ir.Op, patterns ...[]rewrite.Pattern) error {
 func opsInside(root *ir.Op) (ops []*ir.Op) {
 	root.Walk(func(op *ir.Op) { ops = append(ops, op) })
 	return ops[:len(ops)-1]
+}
+
+func setupLayout(options *flag.FlagSet) rewrite.Run {
+	format := options.String("force-data-format", "NHWC", "the layout to use; TFLite has only NHWC")
+	return func(module *ir.Op) error {
+		if *format != "NHWC" {
+			return fmt.Errorf("tf-layout-optimization: cannot force the layout %q, only NHWC", *format)
+		}
+		return sweep(module, channelsLastPatterns)
+	}
 }
 
 func setupCustom(options *flag.FlagSet) rewrite.Run {

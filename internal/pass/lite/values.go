@@ -47,6 +47,11 @@ func isConst(v *ir.Value) bool {
 	return ok && !quantized(v) && v.DType() != tensor.String
 }
 
+// sameValue reports whether x and y are one value, or equal constants.
+func sameValue(x, y *ir.Value) bool {
+	return x == y || isConst(x) && isConst(y) && ir.EqualAttr(x.Op().Attr("value"), y.Op().Attr("value"))
+}
+
 // splat returns the number with which a constant is filled.
 func splat(v *ir.Value) (float64, bool) {
 	if dense, _ := v.Dense(); isConst(v) && !v.DType().IsComplex() && dense.Splat() {
