@@ -159,7 +159,7 @@ func roundAfterMoving(b builder, op *ir.Op) bool {
 	if !ok || x.DType() != tensor.Float32 || !isWeights(x) && (!usedOnce(op.Operand(0)) || t.Axis != ir.PerTensor) {
 		return false
 	}
-	return rewrite.Replace(op, b.rounded(b.like(op, op.Result(0).Type, x, op.Operand(1)), t))
+	return rewrite.Replace(op, b.rounded(b.moved(op, x), t))
 }
 
 // the same for weights alone, whose transposes are then folded
@@ -169,12 +169,16 @@ func roundWeightsAfterMoving(b builder, op *ir.Op) bool {
 
 // Transpose(FakeQuant(x)) → FakeQuant(Transpose(x)), for one range
 func fakeQuantAfterMoving(b builder, op *ir.Op) bool {
-	fake, result := sole(op.Operand(0), fakeQuantArgs, fakeQuantVars), op.Result(0).Type
-	if fake == nil {
-		return false
+	return sole(op.Operand(0), fakeQuantArgs, fakeQuantVars) != nil && rewrite.Replace(op, b.moved(op, op.Operand(0)))
+}
+
+// moved repeats a transpose or reshape on x. A fake-quant op that makes x stays last, next to the type that it stands for.
+func (b builder) moved(move *ir.Op, x *ir.Value) *ir.Value {
+	result := move.Result(0).Type
+	if fake := sole(x, fakeQuantArgs, fakeQuantVars); fake != nil {
+		return b.like(fake, result, slices.Concat([]*ir.Value{b.moved(move, fake.Operand(0))}, fake.Operands()[1:])...)
 	}
-	moved := b.like(op, result, fake.Operand(0), op.Operand(1))
-	return rewrite.Replace(op, b.like(fake, result, slices.Concat([]*ir.Value{moved}, fake.Operands()[1:])...))
+	return b.like(move, result, x, move.Operand(1))
 }
 
 // ConcatV2 or Mean of fake-quantized values → FakeQuant of that, over all their ranges.

@@ -47,6 +47,8 @@ type kernel struct {
 	also      func(op *ir.Op) bool
 }
 
+const maxBroadcastRank = 8
+
 // neverBroadcasts is the broadcast limit of an elementwise kernel that wants equal shapes.
 const neverBroadcasts = -1
 
@@ -97,10 +99,10 @@ var kernels = byName(map[string]kernel{
 	"pad padv2":                           {types: numbers, rank: 5},
 	"mirror_pad":                          {types: numbers, rank: 5},
 	"tile":                                {types: wide | i8 | u8 | boolean | text},
-	"broadcast_to":                        {types: castable &^ i4, also: func(op *ir.Op) bool { return op.Result(0).Rank() <= 8 }},
+	"broadcast_to":                        {types: castable &^ i4, also: func(op *ir.Op) bool { return op.Result(0).Rank() <= maxBroadcastRank }},
 	"fill":                                {types: wide | i8 | i16 | f16 | boolean | text, data: 1},
 	"range":                               {types: wide},
-	"gather":                              {types: numbers | boolean | i4 | f16 | text},
+	"gather":                              {types: numbers | boolean | i4 | text},
 	"gather_nd":                           {types: numbers | boolean | text},
 	"scatter_nd":                          {types: wide | i8 | u8 | boolean, data: 1},
 	"dynamic_update_slice":                {types: wide | i8 | i16 | f16 | boolean},

@@ -52,20 +52,24 @@ func undone(v *ir.Value) bool {
 	})
 }
 
+func transposable(v *ir.Value) bool {
+	return !quantized(v) && kernels["tfl.transpose"].types.has(v.DType())
+}
+
 // sharedPermutation returns the permutation of the transposes that make op's operands, if all the others are small or constant.
 func sharedPermutation(op *ir.Op, operands []*ir.Value) (perm []int) {
-	if op.Def.Dialect() != "tfl" || len(op.Results()) != 1 || !static(op.Result(0)) || quantized(op.Result(0)) || !static(operands...) {
+	if op.Def.Dialect() != "tfl" || len(op.Results()) != 1 || !static(op.Result(0)) || !transposable(op.Result(0)) || !static(operands...) {
 		return nil
 	}
 	for _, v := range operands {
 		own := permutation(v.From("tfl.transpose"))
 		switch {
 		case own != nil:
-			if perm != nil && !slices.Equal(perm, own) || !undone(v) || quantized(v) {
+			if perm != nil && !slices.Equal(perm, own) || !undone(v) || !transposable(v) {
 				return nil
 			}
 			perm = own
-		case !isConst(v) && len(withoutOnes(v.Shape())) > 1:
+		case !transposable(v) || !isConst(v) && len(withoutOnes(v.Shape())) > 1:
 			return nil
 		}
 	}

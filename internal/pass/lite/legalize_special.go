@@ -254,6 +254,12 @@ func broadcastExplicitly(b builder, op *ir.Op) bool {
 	if !overBroadcasts(op) || !joint.Ranked() || joint.Static() && !slices.ContainsFunc(operands, func(v *ir.Value) bool { return !v.Shape().Equal(joint.Shape()) }) {
 		return false
 	}
+	if static(operands...) && joint.Rank() > maxBroadcastRank {
+		for i, v := range operands {
+			op.SetOperand(i, b.broadcast(v, joint.Shape()))
+		}
+		return true
+	}
 	var shape *ir.Value
 	if static(operands...) {
 		shape = b.longs(joint.Shape()...)

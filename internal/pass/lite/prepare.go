@@ -142,8 +142,8 @@ func prepareMatMul(b builder, op *ir.Op) bool {
 	return b.replace(op, "tf.MatMul", attrs, x, w)
 }
 
-// shifted returns x × factor + (offset − mean × factor).
-func (b builder) shifted(x, factor, mean, offset *ir.Value) *ir.Value {
+// normalized returns x × factor + (offset − mean × factor).
+func (b builder) normalized(x, factor, mean, offset *ir.Value) *ir.Value {
 	scaled := b.tf("Mul", x, factor)
 	return b.tf("Add", scaled, b.tf("Sub", offset, b.tf("Mul", mean, factor)))
 }
@@ -162,7 +162,7 @@ func expandBatchNorm(b builder, op *ir.Op) bool {
 		variance = b.Value("tf.Mean", scale.Type, attrs, b.tf("SquaredDifference", x, mean), axes)
 	}
 	factor := b.tf("Mul", scale, b.tf("Rsqrt", b.tf("Add", variance, b.number(x, op.Float("epsilon")))))
-	result := b.shifted(x, factor, mean, offset)
+	result := b.normalized(x, factor, mean, offset)
 	result.Type = op.Result(0).Type
 	return rewrite.Replace(op, slices.Repeat([]*ir.Value{result}, len(op.Results()))...)
 }
@@ -174,7 +174,7 @@ func expandGlobalNorm(b builder, op *ir.Op) bool {
 	if op.Bool("scale_after_normalization") {
 		factor = b.tf("Mul", factor, op.Operand(4))
 	}
-	result := b.shifted(x, factor, op.Operand(1), op.Operand(3))
+	result := b.normalized(x, factor, op.Operand(1), op.Operand(3))
 	result.Type = op.Result(0).Type
 	return rewrite.Replace(op, result)
 }

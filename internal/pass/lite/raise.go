@@ -177,7 +177,7 @@ var carriers = map[tensor.DType]tensor.DType{
 // linearOps treat real and imaginary parts alike and apart.
 var linearOps = []string{
 	"tfl.add", "tfl.sub", "tfl.neg", "tfl.sum", "tfl.cumsum", "tfl.concatenation", "tfl.transpose", "tfl.slice", "tfl.strided_slice",
-	"tfl.pad", "tfl.padv2", "tfl.gather", "tfl.reverse_v2", "tfl.select", "tfl.select_v2", "tfl.dynamic_update_slice",
+	"tfl.pad", "tfl.padv2", "tfl.gather", "tfl.reverse_v2", "tfl.select", "tfl.select_v2", "tfl.dynamic_update_slice", "tfl.scatter_nd",
 }
 
 // widens reports whether op lacks a kernel for its type, but can run in another.

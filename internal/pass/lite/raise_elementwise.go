@@ -16,7 +16,7 @@ var sameMeaning = map[core.Kind]string{
 	core.Tanh: "tanh", core.Logistic: "logistic", core.Add: "add", core.Sub: "sub", core.Mul: "mul", core.Div: "div",
 	core.Pow: "pow", core.Max: "maximum", core.Min: "minimum", core.Atan2: "atan2", core.Xor: "bitwise_xor",
 	core.Equal: "equal", core.NotEqual: "not_equal", core.Less: "less", core.LessEqual: "less_equal",
-	core.Greater: "greater", core.GreaterEqual: "greater_equal", core.Select: "select_v2", core.ShiftRight: "right_shift",
+	core.Greater: "greater", core.GreaterEqual: "greater_equal", core.Select: "select_v2",
 }
 
 // onBools lists those that are another tfl op for bools.
@@ -41,8 +41,8 @@ var (
 	}
 	binaryFormulas = map[core.Kind]func(b builder, x, y *ir.Value) *ir.Value{
 		core.Complex: builder.complex, core.Rem: builder.remainder, core.And: builder.bitwiseAnd,
-		core.Or:        func(b builder, x, y *ir.Value) *ir.Value { return b.sub(b.add(x, y), b.bitwiseAnd(x, y)) },
-		core.ShiftLeft: builder.shiftLeft, core.ShiftRightLogical: builder.shiftRightLogical,
+		core.Or:        builder.bitwiseOr,
+		core.ShiftLeft: builder.shiftLeft, core.ShiftRight: builder.shiftRight, core.ShiftRightLogical: builder.shiftRightLogical,
 	}
 )
 
@@ -63,6 +63,8 @@ func (b builder) raiseElementwise(op *ir.Op, in []*ir.Value) *ir.Value {
 		return b.Value("tfl.complex_abs", x.Tensor().WithElem(ir.Scalar(dtype)), nil, x)
 	case x.DType() == tensor.Int64 && longFormulas[kind] != nil:
 		return longFormulas[kind](b, in)
+	case x.DType() == tensor.Uint32 && kind == core.Div:
+		return b.cast(b.longDivide(b.cast(x, tensor.Int64), b.cast(in[1], tensor.Int64)), dtype)
 	case sameMeaning[kind] != "":
 		return b.apply("tfl."+sameMeaning[kind], in...)
 	case unaryFormulas[kind] != nil && x.DType().IsFloat() && x.DType().Bits() < 32:
@@ -148,79 +150,6 @@ func (b builder) size(x *ir.Value) *ir.Value {
 
 func (b builder) remainder(x, y *ir.Value) *ir.Value {
 	return b.signedLike(b.apply("tfl.floor_mod", b.size(x), b.size(y)), x)
-}
-
-// longFormulas stand in for the kernels that int64 lacks.
-var longFormulas = map[core.Kind]func(b builder, in []*ir.Value) *ir.Value{
-	core.Abs: func(b builder, in []*ir.Value) *ir.Value { return b.size(in[0]) },
-	core.Sign: func(b builder, in []*ir.Value) *ir.Value {
-		return b.clamp(in[0], b.integer(in[0], -1), b.integer(in[0], 1))
-	},
-	core.Div: func(b builder, in []*ir.Value) *ir.Value { return b.longDivide(in[0], in[1]) },
-}
-
-// longDivide divides int64s exactly. With the remainder taken off first, each float32 estimate of what is left of the
-// quotient gains about 21 bits, and the last is small enough to round to the right integer.
-func (b builder) longDivide(x, y *ir.Value) *ir.Value {
-	const rounds = 4
-	rest, divisor := b.sub(x, b.remainder(x, y)), b.cast(y, tensor.Float32)
-	var quotient *ir.Value
-	for range rounds {
-		// The estimate is kept below 2⁶³, which would not convert back.
-		estimate := b.apply("tfl.minimum", b.div(b.cast(rest, tensor.Float32), divisor), b.number(divisor, 0x1p63-0x1p40))
-		step := b.cast(b.apply("tfl.round", estimate), tensor.Int64)
-		if rest = b.sub(rest, b.mul(step, y)); quotient == nil {
-			quotient = step
-		} else {
-			quotient = b.add(quotient, step)
-		}
-	}
-	return quotient
-}
-
-// placeValues returns 1, 2, 4 … for each bit of a type, wrapped to it, and then extra zeros.
-func placeValues(dtype tensor.DType, extra int) *tensor.Tensor {
-	t := tensor.New(dtype, dtype.Bits()+extra)
-	for i := range dtype.Bits() {
-		t.SetInt(i, 1<<i)
-	}
-	return t
-}
-
-func (b builder) shiftLeft(x, y *ir.Value) *ir.Value {
-	bits, places := x.DType().Bits(), b.cast(y, tensor.Int32)
-	places = b.where(b.less(places, b.index(0)), b.index(bits), b.apply("tfl.minimum", places, b.index(bits)))
-	return b.mul(x, b.gather(b.constant(placeValues(x.DType(), 1)), places, 0, 0))
-}
-
-// shiftRightLogical uses the kernel for unsigned integers, which does not take a count past the last bit.
-func (b builder) shiftRightLogical(x, y *ir.Value) *ir.Value {
-	if x.DType().IsSigned() {
-		unsigned := func(v *ir.Value) *ir.Value {
-			return b.Value("tfl.bitcast", v.Tensor().WithElem(ir.Scalar(v.DType()-tensor.Int2+tensor.Uint2)), nil, v)
-		}
-		shifted := b.shiftRightLogical(unsigned(x), unsigned(y))
-		return b.Value("tfl.bitcast", shifted.Tensor().WithElem(x.Elem()), nil, shifted)
-	}
-	inRange := b.less(y, b.integer(y, x.DType().Bits()))
-	return b.mul(b.apply("tfl.right_shift", x, b.mul(y, b.cast(inRange, y.DType()))), b.cast(inRange, x.DType()))
-}
-
-// bitwiseAnd takes a remainder for a mask of low bits, and otherwise multiplies bit by bit along a new axis.
-func (b builder) bitwiseAnd(x, y *ir.Value) *ir.Value {
-	bits := x.DType().Bits()
-	if mask, ok := constInt(y); ok && y.Rank() == 0 && mask > 0 && mask&(mask+1) == 0 && mask>>(bits-2) == 0 {
-		return b.apply("tfl.floor_mod", x, b.integer(x, mask+1))
-	}
-	if !static(x, y) {
-		core.Failf("a bitwise op needs fixed shapes")
-	}
-	digits := func(v *ir.Value) *ir.Value {
-		shifted := b.apply("tfl.right_shift", b.asColumn(v), b.constant(tensor.FromInts(v.DType(), counting(bits)...)))
-		return b.apply("tfl.floor_mod", shifted, b.integer(v, 2))
-	}
-	terms := b.mul(b.mul(digits(x), digits(y)), b.constant(placeValues(x.DType(), 0)))
-	return b.reshape(b.reduce("tfl.sum", terms, terms.Rank()-1), broadcastType(x, y).Shape()...)
 }
 
 // asColumn adds a last axis of extent 1.

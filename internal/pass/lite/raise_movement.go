@@ -12,6 +12,13 @@ func (b builder) broadcast(x *ir.Value, shape []int) *ir.Value {
 	if x.Shape().Equal(shape) {
 		return x
 	}
+	if len(shape) > maxBroadcastRank {
+		x = b.reshape(x, append(repeat(1, len(shape)-x.Rank()), x.Shape()...)...)
+		for axis, n := range shape {
+			x = b.alongAxis(x, axis, func(x *ir.Value) *ir.Value { return b.broadcast(x, with(x.Shape(), 1, n)) })
+		}
+		return x
+	}
 	return b.Value("tfl.broadcast_to", x.Tensor().WithShape(shape...), nil, x, b.ints(shape...))
 }
 
@@ -179,19 +186,19 @@ var segmentOps = map[core.Kind]string{core.Mul: "tfl.unsorted_segment_prod", cor
 func raiseScatter(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	x, indices, updates := in[0], b.cast(in[1], tensor.Int32), in[2]
 	rows := extent(x, 0)
-	segments := func(name string, result ir.Type, values *ir.Value) *ir.Value {
-		return b.Value(name, result, nil, values, indices, b.index(rows))
+	// segments combines each row with its updates, which follow the rows in values.
+	segments := func(name string, values *ir.Value) *ir.Value {
+		result := values.Tensor().WithShape(with(values.Shape(), 0, rows)...)
+		return b.Value(name, result, nil, values, b.concat(0, b.ints(counting(rows)...), indices), b.index(rows))
 	}
 	switch combine := op.Str("combine"); {
 	case combine == "":
-		// Where indices repeat, the last update stays. A row that has none gets a negative winner.
-		winners := segments("tfl.unsorted_segment_max", ir.Tensor(ir.I32, rows), b.ints(counting(extent(indices, 0))...))
-		sources := b.where(b.less(winners, b.index(0)), b.ints(counting(rows)...), b.add(b.apply("tfl.maximum", winners, b.index(0)), b.index(rows)))
-		return b.gather(b.concat(0, x, updates), sources, 0, 0)
+		// Where indices repeat, the last update stays.
+		return b.gather(b.concat(0, x, updates), segments(segmentOps[core.Max], b.ints(counting(rows+extent(indices, 0))...)), 0, 0)
 	case (combine == core.Add || combine == core.Sub) && x.DType() != tensor.Bool:
 		return b.apply("tfl."+sameMeaning[combine], x, b.Value("tfl.scatter_nd", x.Type, nil, b.asColumn(indices), updates, b.ints(x.Shape()...)))
 	case segmentOps[combine] != "":
-		return b.apply("tfl."+sameMeaning[combine], x, segments(segmentOps[combine], x.Type, updates))
+		return segments(segmentOps[combine], b.concat(0, x, updates))
 	}
 	core.Failf("cannot scatter with %s", op.Str("combine"))
 	return nil

@@ -101,8 +101,8 @@ func raiseArgReduce(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	if op.Str("combine") == core.Min {
 		name = "tfl.arg_min"
 	}
-	if x.DType() == tensor.Int64 {
-		// The kernel takes no int64, but it can find the first place that holds the extreme.
+	if x.DType() == tensor.Int64 || x.DType() == tensor.Uint32 {
+		// The kernel takes neither type, but it can find the first place that holds the extreme.
 		x, name = b.equal(x, b.reduce(reductionOps[op.Str("combine")], x, axis)), "tfl.arg_max"
 	}
 	indices := b.Value(name, ir.Tensor(ir.I32, slices.Delete(slices.Clone(x.Shape()), axis, axis+1)...), nil, x, b.index(axis))
