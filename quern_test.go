@@ -144,6 +144,18 @@ func TestResize(t *testing.T) {
 	}
 }
 
+func TestStableHLOOperators(t *testing.T) {
+	model := must(quern.LoadBytes(compileFile("testdata/stablehlo.mlir")))
+	outputs := must(model.Run(t.Context(), tensor.Of([]float32{1, 2, 3, 4, 5, 6}, 3, 2), tensor.Of([]int32{2, 0}, 2, 1), tensor.Scalar[int32](1)))
+	for i, want := range [][]float64{
+		{5, 6, 1, 2}, {2, 4, 3, 4, 10, 12}, {3, 4, 5, 6}, {0, 0, 1, 2, 0, 0, 3, 4, 0, 0, 5, 6}, {3, 6, 6, 8, 15, 18}, {1, 4, 9, 16, 25, 36},
+	} {
+		if got := outputs[i].Floats(); !slices.Equal(got, want) {
+			t.Errorf("output %d is %v, want %v", i, got, want)
+		}
+	}
+}
+
 func TestMemoryLimit(t *testing.T) {
 	file := compile(`func.func @main(%x: tensor<1000000x1000xf32>) -> tensor<1000000x1000xf32> { return %x : tensor<1000000x1000xf32> }`)
 	if err := must(quern.LoadBytes(file, quern.WithMemoryLimit(5<<20))).Prepare(t.Context()); err == nil || !strings.Contains(err.Error(), "limit of 5 MB") {
