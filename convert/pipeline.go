@@ -53,7 +53,6 @@ var settling = []step{
 	{"inline", "", branches},
 	{"tf-freeze-variables", "", handles},
 	{"tf-shape-inference", "", branches + " " + handles},
-	{"tf-use-known-shapes", "", "tf.Shape tf.ExpandDims tf.Squeeze tf.ZerosLike"},
 	{"canonicalize", "", tfOps},
 
 	{"tfl-lower-static-tensor-list", "", "tf.TensorList tf.EmptyTensorList"},
@@ -64,6 +63,7 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-legalize-stablehlo", "", hloOps},
 	{"tf-einsum", "", "tf.Einsum"},
 	{"tfl-identify-dilated-conv", "", "tf.SpaceToBatchND"},
+	{"tf-use-known-shapes", "", "tf.Shape tf.ExpandDims tf.Squeeze tf.ZerosLike"}, // after that, which looks for those ops
 	{"tf-layout-optimization", "", tfOps},
 	{"tfl-prepare-tf", "use-fake-quant-num-bits", tfOps},
 	{"tf-shape-inference", "", tfOps},
@@ -76,6 +76,7 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-optimize", "", ""},
 	// Whatever has no operator of its own is rebuilt from its meaning.
 	{"tfl-raise-core", "", tfOps + " " + hloOps},
+	{"cse", "", ""},
 	{"tfl-push-transpose-through-ewise", "", "tfl.transpose"},
 	{"tfl-optimize", "", tfOps + " " + hloOps},
 	{"tfl-fuse-lstm", "", "tfl.while"},

@@ -13,6 +13,7 @@ var shapePatterns = slices.Concat(
 	on(intoReshape, "tfl.squeeze", "tfl.expand_dims", "tfl.transpose", "tfl.pack", "tfl.unpack"),
 	on(mergeTransposes, "tfl.transpose"),
 	on(mergeTransposesAcrossReshape, "tfl.transpose"),
+	on(dropOpenReshape, "tfl.reshape"),
 	on(keepReducedAxes, "tfl.reshape"),
 	on(broadcastAtLowerRank, "tfl.reshape"),
 	on(rejoinUnpacked, "tfl.concatenation"),
@@ -29,6 +30,14 @@ func mergeReshapes(_ builder, op *ir.Op) bool {
 	}
 	op.SetOperand(0, inner.Operand(0))
 	return true
+}
+
+// reshape(x) → x, if the types are the same and have one open extent, which the others then decide
+func dropOpenReshape(_ builder, op *ir.Op) bool {
+	x := op.Operand(0)
+	open := slices.Index(x.Shape(), ir.Dynamic)
+	return open >= 0 && x.Type == op.Result(0).Type && !slices.Contains(x.Shape()[open+1:], ir.Dynamic) && !slices.Contains(x.Shape(), 0) &&
+		rewrite.Replace(op, x)
 }
 
 // keepsOrder reports whether a transpose moves only axes of extent 1.
