@@ -6,6 +6,7 @@ import (
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/pass/generic"
 	"github.com/quern-ml/quern/internal/pass/graph"
+	"github.com/quern-ml/quern/internal/pass/hloquant"
 	"github.com/quern-ml/quern/internal/pass/lite"
 	"github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/pass/stablehlo"
@@ -49,6 +50,7 @@ func Families() []Family {
 		{"TFLite ops", lite.Passes},
 		{"Quantization", quant.Passes},
 		{"StableHLO", stablehlo.Passes},
+		{"StableHLO quantization", hloquant.Passes},
 		{"Fitting a TFLite model to an accelerator", target.Passes},
 		{"Resources, devices and loops", graph.Passes},
 		{"For other runtimes: quern cannot run what these emit", graph.ForOtherRuntimes},

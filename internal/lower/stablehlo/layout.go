@@ -107,8 +107,11 @@ func onlyArray(values []*ir.Value) int {
 }
 
 // elementwise applies a rule beneath the broadcasts, reshapes and transposes of its operands.
-func elementwise(rule single) lower.Rule {
-	return expressed(lower.Single(func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+func elementwise(rule single) lower.Rule { return expressed(onStored(rule)) }
+
+// onStored is elementwise without the meaning of quantized types.
+func onStored(rule single) lower.Rule {
+	return lower.Single(func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		var shape tensor.Shape
 		for i, v := range in {
 			joint, ok := tensor.Broadcast(shape, v.Shape())
@@ -128,5 +131,5 @@ func elementwise(rule single) lower.Rule {
 			result = c.Transpose(result, perm...)
 		}
 		return stretch(c, op, result, shape)
-	}))
+	})
 }

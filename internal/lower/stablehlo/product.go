@@ -14,7 +14,11 @@ import (
 
 // factors converts a product's operands to its result's type. Integers that fit in that stay narrow.
 func factors(c *lower.Context, op *ir.Op, x, w *ir.Value) (_, _ *ir.Value, p core.Product) {
-	p.Sum = resultType(op)
+	if p.Sum = resultType(op); sumsExactly(op) {
+		xq, _ := op.Operand(0).Quant()
+		wq, _ := op.Operand(1).Quant()
+		return c.Bitcast(x, xq.Storage), c.Bitcast(w, wq.Storage), core.Product{XZero: int(xq.Zero()), WZero: int(wq.Zero()), Sum: tensor.Int32}
+	}
 	if p.Sum.IsInteger() && x.DType().IsInteger() && w.DType().IsInteger() {
 		return x, w, p
 	}

@@ -1,6 +1,7 @@
 package stablehlo
 
 import (
+	"math"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
@@ -27,6 +28,40 @@ func expressed(rule lower.Rule) lower.Rule {
 		}
 		return out
 	}
+}
+
+// storedIf is expressed, except that the rule gets the stored integers of an op for which they give the exact result.
+func storedIf(exact func(op *ir.Op) bool, rule lower.Rule) lower.Rule {
+	otherwise := expressed(rule)
+	return func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+		if exact(op) {
+			return rule(c, op, in)
+		}
+		return otherwise(c, op, in)
+	}
+}
+
+// accumulator returns op's result type if that is int32 with no zero point.
+func accumulator(op *ir.Op) (ir.QuantType, bool) {
+	q, ok := op.Result(0).Quant()
+	return q, ok && q.Storage == tensor.Int32 && slices.Min(q.Zeros()) == 0 && slices.Max(q.Zeros()) == 0
+}
+
+func addsExactly(op *ir.Op) bool {
+	q, ok := accumulator(op)
+	return ok && op.Operand(0).Elem() == q && op.Operand(1).Elem() == q
+}
+
+// sumsExactly reports whether a product's result has the scale of its integer sums.
+func sumsExactly(op *ir.Op) bool {
+	sum, ok := accumulator(op)
+	if !ok || len(op.Operands()) < 2 || op.Is("stablehlo.einsum") {
+		return false
+	}
+	x, xQuantized := op.Operand(0).Quant()
+	w, wQuantized := op.Operand(1).Quant()
+	return xQuantized && wQuantized && x.Axis == ir.PerTensor && slices.Min(w.Zeros()) == slices.Max(w.Zeros()) &&
+		slices.EqualFunc(w.Scales(), sum.Scales(), func(weight, sum float64) bool { return math.Abs(weight*x.Scale()-sum) <= 1e-6*sum })
 }
 
 func parameters(c *lower.Context, q ir.QuantType, rank int) (scale, zero *ir.Value) {

@@ -24,6 +24,10 @@ func init() {
 		addBinary(name, func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return binary(c, kind, in[0], in[1]) })
 	}
 	addBinary("compare", compare)
+	add("add", storedIf(addsExactly, onStored(func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Add(in[0], in[1]) })))
+	for name, rule := range map[string]single{"dot": dot, "dot_general": dotGeneral, "convolution": convolution, "dynamic_conv": convolution} {
+		add(name, storedIf(sumsExactly, lower.Single(rule)))
+	}
 	for name, rule := range otherElementwise {
 		add(name, elementwise(rule))
 	}
@@ -42,8 +46,7 @@ func init() {
 	}
 	for name, rule := range map[string]lower.Rule{
 		"iota": lower.Single(iotaOp), "dynamic_iota": lower.Single(iotaOp), "fft": lower.Single(fft),
-		"dot": lower.Single(dot), "dot_general": lower.Single(dotGeneral), "einsum": lower.Single(einsum), "unary_einsum": lower.Single(einsum),
-		"convolution": lower.Single(convolution), "dynamic_conv": lower.Single(convolution),
+		"einsum": lower.Single(einsum), "unary_einsum": lower.Single(einsum),
 		"cholesky": lower.Single(cholesky), "triangular_solve": lower.Single(triangularSolve),
 		"batch_norm_inference": lower.Single(batchNormInference), "batch_norm_training": batchNormTraining, "batch_norm_grad": batchNormGrad,
 	} {

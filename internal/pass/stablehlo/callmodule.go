@@ -30,7 +30,7 @@ func inlineCalledModules(module *ir.Op) error {
 func inlineCalledModule(call *ir.Op) error {
 	inner, err := bytecode.Read([]byte(call.Str("module")))
 	if err == nil {
-		err = inlineAll(inner)
+		err = InlineAll(inner)
 	}
 	if err != nil {
 		return fmt.Errorf("holds a module that cannot be read: %w", err)
@@ -57,8 +57,8 @@ func choosePlatform(main *ir.Op, index int) {
 	main.SyncSignature()
 }
 
-// inlineAll leaves a module whose public functions refer to no other.
-func inlineAll(module *ir.Op) error {
+// InlineAll leaves a module whose public functions refer to no other.
+func InlineAll(module *ir.Op) error {
 	if err := rewrite.Apply(module, []rewrite.Pattern{{Root: "stablehlo.composite", Rewrite: openComposite}}); err != nil {
 		return err
 	}

@@ -24,17 +24,25 @@ func commuteTransposes(module *ir.Op) error {
 
 // op(transpose(x), …) → transpose(op(x, …)), if each operand is a scalar, a splat or transposed alike
 func sinkTranspose(b *ir.Builder, op *ir.Op) bool {
+	return sinkTransposeOver(b, op, func(v *ir.Value) bool {
+		value, ok := v.Dense()
+		return ok && value.Splat()
+	})
+}
+
+// sinkTransposeOver is sinkTranspose with a choice of the operands that are cheap to transpose.
+func sinkTransposeOver(b *ir.Builder, op *ir.Op, cheap func(*ir.Value) bool) bool {
 	names, listed := perAxisAttrs[op.Name()]
 	if !listed && (!op.Has(ir.Elementwise) || op.Def.Dialect() != "stablehlo") || len(op.Results()) != 1 {
 		return false
 	}
-	first := slices.IndexFunc(op.Operands(), func(v *ir.Value) bool { return v.From(transposeOp) != nil })
+	first := slices.IndexFunc(op.Operands(), func(v *ir.Value) bool { return v.From(transposeOp) != nil && !isWeight(v.Op().Operand(0)) })
 	if first < 0 {
 		return false
 	}
 	perm, result := op.Operand(first).Op().Ints("permutation"), op.Result(0)
 	if q, ok := result.Quant(); result.Rank() != len(perm) || ok && q.Axis != ir.PerTensor ||
-		slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return !goesAlong(v, perm) }) {
+		slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return !goesAlong(v, perm, cheap) }) {
 		return false
 	}
 	undo := hlo.Inverse(perm)
@@ -43,9 +51,8 @@ func sinkTranspose(b *ir.Builder, op *ir.Op) bool {
 	for i, v := range op.Operands() {
 		if source := v.From(transposeOp); source != nil {
 			inner.SetOperand(i, source.Operand(0))
-		} else if splat, _ := v.Dense(); v.Rank() > 0 {
-			one := splat.Stored().Reshape(splat.Stored().Len()).Slice(0, 1)
-			inner.SetOperand(i, constant(b, ir.DenseOf(splat.Type().WithShape(hlo.Pick(v.Shape(), undo)...), one)))
+		} else if v.Rank() > 0 {
+			inner.SetOperand(i, transposed(b, v, undo))
 		}
 	}
 	for _, name := range names {
@@ -59,12 +66,12 @@ func sinkTranspose(b *ir.Builder, op *ir.Op) bool {
 	return rewrite.Replace(op, b.Value(transposeOp, result.Type, ir.Attrs{"permutation": ir.I64Array(perm...)}, b.Insert(inner).Result(0)))
 }
 
-func goesAlong(v *ir.Value, perm []int) bool {
+func goesAlong(v *ir.Value, perm []int, cheap func(*ir.Value) bool) bool {
 	if source := v.From(transposeOp); source != nil {
 		return slices.Equal(source.Ints("permutation"), perm)
 	}
-	value, isConstant := v.Dense()
-	return v.Rank() == 0 || isConstant && value.Splat() && value.Type() == v.Type
+	_, quantized := v.Quant()
+	return v.Rank() == 0 || v.Rank() == len(perm) && !quantized && cheap(v)
 }
 
 // transpose(transpose(x)) → transpose(x) or x

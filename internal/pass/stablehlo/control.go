@@ -27,7 +27,7 @@ func legalize(module *ir.Op) error {
 
 // prepareForLite inlines calls and composites, and turns StableHLO's loops and branches into TFLite's.
 func prepareForLite(module *ir.Op) error {
-	if err := inlineAll(module); err != nil {
+	if err := InlineAll(module); err != nil {
 		return err
 	}
 	return rewrite.Apply(module, []rewrite.Pattern{

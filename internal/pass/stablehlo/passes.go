@@ -18,6 +18,7 @@ func allRules() []lower.Rules { return append(slices.Clone(fold.Rules), lowerhlo
 var Passes = []rewrite.Pass{
 	{Name: "shlo-simplify", Summary: "Fold constants, and multiply by a constant divisor's reciprocal", Setup: rewrite.Plain(simplify)},
 	{Name: "transpose-commute-ops", Summary: "Move transposes after pads, slices, windows and elementwise ops, and merge those that meet", Setup: rewrite.Plain(commuteTransposes)},
+	{Name: "stablehlo-process-nchw-tensor", Summary: "Put convolutions in the NHWC layout, and move the transposes towards the outputs", Setup: rewrite.Plain(ChannelsLast)},
 	{Name: "tfl-parse-stablehlo-ops", Summary: "Turn custom ops that carry StableHLO ops back into those ops", Setup: rewrite.Plain(tflite.RestoreStableHLO)},
 	{Name: "tf-inline-xla-call-module", Summary: "Replace each tf.XlaCallModule with the StableHLO that it holds", Setup: rewrite.Plain(inlineCalledModules)},
 	{Name: "tfl-prepare-stablehlo", Summary: "Inline composites, and turn StableHLO's loops and branches into TFLite's", Setup: rewrite.Plain(prepareForLite)},
