@@ -15,7 +15,8 @@ var weightsOperand = map[string]int{
 }
 
 // Respell rewrites a decoded module in the spelling of TensorFlow's flatbuffer_translate: stored integers are signless,
-// weights have a narrow range, a branch is tf.If, and a first function that is one of several signatures keeps its name.
+// weights have a narrow range, tfl.lstm has an empty region, a branch is tf.If,
+// and a first function that is one of several signatures keeps its name.
 func (f File) Respell() {
 	funcs := ir.Funcs(f.Module)
 	if keys := tfl.SignatureKeys(funcs[0]); len(keys) > 0 && f.Module.Resolve(keys[0]) == nil &&
@@ -26,6 +27,8 @@ func (f File) Respell() {
 		switch op.Name() {
 		case "tfl.pseudo_qconst":
 			respellConstant(op)
+		case "tfl.lstm":
+			op.AddRegion()
 		case "tfl.if":
 			then, otherwise := op.Region(0).Entry().First(), op.Region(1).Entry().First()
 			attrs := ir.Attrs{"then_branch": then.Attr("callee"), "else_branch": otherwise.Attr("callee"), "is_stateless": ir.BoolAttr(false)}
