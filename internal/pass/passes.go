@@ -12,6 +12,7 @@ import (
 	"github.com/quern-ml/quern/internal/pass/stablehlo"
 	"github.com/quern-ml/quern/internal/pass/target"
 	"github.com/quern-ml/quern/internal/pass/tf"
+	"github.com/quern-ml/quern/internal/pass/tfquant"
 	"github.com/quern-ml/quern/internal/rewrite"
 
 	// Each dialect declares its ops when it is linked.
@@ -49,6 +50,7 @@ func Families() []Family {
 		{"TensorFlow ops", tf.Passes},
 		{"TFLite ops", lite.Passes},
 		{"Quantization", quant.Passes},
+		{"Quantization of TensorFlow ops", tfquant.Passes},
 		{"StableHLO", stablehlo.Passes},
 		{"StableHLO quantization", hloquant.Passes},
 		{"Fitting a TFLite model to an accelerator", target.Passes},

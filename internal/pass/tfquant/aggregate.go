@@ -1,0 +1,98 @@
+package tfquant
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/ir"
+	lite "github.com/quern-ml/quern/internal/pass/quant"
+)
+
+// Aggregator is the op that passes a value on, and measures it.
+const Aggregator = "tf.CustomAggregator"
+
+// Method is a way to calibrate, as an Aggregator records it.
+type Method struct {
+	Number, Bins                 int
+	MinPercentile, MaxPercentile float64
+}
+
+const histogramBins = 512
+
+// Methods has the methods by TensorFlow's names for them.
+var Methods = map[string]Method{
+	"MIN_MAX":                     {Number: 1},
+	"AVERAGE_MIN_MAX":             {Number: 2},
+	"HISTOGRAM_PERCENTILE":        {3, histogramBins, 0.001, 99.999},
+	"HISTOGRAM_MSE_BRUTEFORCE":    {Number: 4, Bins: histogramBins},
+	"HISTOGRAM_MSE_MAX_FREQUENCY": {Number: 5, Bins: histogramBins},
+	"HISTOGRAM_MSE_SYMMETRIC":     {Number: 6, Bins: histogramBins},
+}
+
+// layerName returns the function that op calls, if that is a layer whose activations are to be quantized.
+func layerName(op *ir.Op) string {
+	if method := op.Str("_quantization_method"); op.Str(traitAttr) != quantizable || method != "" && !strings.HasPrefix(method, "static_range_ptq") {
+		return ""
+	}
+	return cmp.Or(op.Str("f"), op.Str("_original_entry_function"), op.Str("_entry_function"))
+}
+
+// InsertAggregators measures each real operand and result of each outlined layer, once.
+func InsertAggregators(module *ir.Op, method Method) {
+	for _, op := range slices.Backward(lite.OpsOf(module)) {
+		name := layerName(op)
+		if name == "" {
+			continue
+		}
+		for i, v := range op.Operands() {
+			method.aggregate(v, fmt.Sprintf("%s_arg_%d", name, i), op)
+		}
+		for i, v := range op.Results() {
+			if i > 0 {
+				name = fmt.Sprintf("%s_%d", layerName(op), i)
+			}
+			method.aggregate(v, name, op)
+		}
+	}
+}
+
+func (m Method) aggregate(v *ir.Value, id string, layer *ir.Op) {
+	measured := v.From(Aggregator) != nil || v.OnlyUser().Is(Aggregator)
+	// The result of a layer is measured under that layer's name.
+	if !lite.IsReal(v) || lite.IsRealConst(v) || measured || v.Op() != nil && v.Op() != layer && layerName(v.Op()) != "" {
+		return
+	}
+	uses := slices.Clone(v.Uses())
+	results := []ir.Type{v.Type, ir.Tensor(ir.F32), ir.Tensor(ir.F32), ir.Tensor(ir.I64, m.Bins)}
+	aggregator := lite.Behind(v).Op(Aggregator, results, ir.Attrs{
+		"id":                 ir.StringAttr(fmt.Sprintf("%s_calibration_method_%d", id, m.Number)),
+		"calibration_method": ir.I32Attr(m.Number),
+		"num_bins":           ir.I32Attr(m.Bins),
+		"min_percentile":     ir.F32Attr(m.MinPercentile),
+		"max_percentile":     ir.F32Attr(m.MaxPercentile),
+	}, v)
+	for _, use := range uses {
+		use.Op.SetOperand(use.Index, aggregator.Result(0))
+	}
+}
+
+// AggregatorsToStats replaces each aggregator by the statistics that it was given, or by nothing if it has none.
+func AggregatorsToStats(module *ir.Op) error {
+	for _, op := range lite.OpsOf(module) {
+		if !op.Is(Aggregator) {
+			continue
+		}
+		v := op.Operand(0)
+		if op.Attr("min") != nil && op.Attr("max") != nil {
+			stats := quant.StatsAttr(quant.Range{Min: op.Float("min"), Max: op.Float("max")})
+			v = ir.Before(op).Value(quant.TFStats, v.Type, ir.Attrs{"layerStats": stats}, v)
+		}
+		if op.Result(0).ReplaceUses(v); !op.Used() {
+			op.Erase()
+		}
+	}
+	return nil
+}
