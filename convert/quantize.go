@@ -63,14 +63,15 @@ const (
 
 // Quantize replaces a float model by its quantized form. If it fails, the model stays as it was.
 func (m *Model) Quantize(ctx context.Context, options QuantizeOptions) (report *Report, err error) {
-	switch {
-	case m.module == nil:
+	if m.module == nil {
 		return nil, fs.ErrClosed
-	case m.stableHLO:
-		return nil, errors.New("only a .tflite model can be quantized")
+	}
+	run := quantize.Quantize
+	if m.stableHLO {
+		run = quantize.StableHLO
 	}
 	err = guarded(func() error {
-		module, done, err := quantize.Quantize(ctx, m.module, options)
+		module, done, err := run(ctx, m.module, options)
 		if err == nil {
 			m.module, report = module, done
 		}

@@ -115,6 +115,9 @@ func (f *convertFlags) parse(source string, log io.Writer) error {
 		return errors.New("--tolerance and --threads cannot be negative")
 	}
 	f.options.StableHLO = strings.EqualFold(filepath.Ext(f.output), ".mlir")
+	if io := f.quantize.io; f.options.StableHLO && io != "" && io != "float32" {
+		return fmt.Errorf("--io %s: the inputs and outputs of quantized StableHLO are float32", io)
+	}
 	if f.verbose {
 		f.options.Progress = func(step string, took time.Duration) { fmt.Fprintf(log, "%8.1f ms  %s\n", milliseconds(took), step) }
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/lower"
 	passquant "github.com/quern-ml/quern/internal/pass/quant"
 )
 
@@ -17,6 +18,11 @@ const (
 	methodAttr   = "_quantization_method"
 	liftedAttr   = "_from_xla_call_module"
 )
+
+// Rules lets a program with lifted functions run.
+var Rules = lower.Rules{callModuleOp: func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	return c.Call(c.Func(op, op.Str(entryAttr)), in...)
+}}
 
 func lift(module *ir.Op) error {
 	symbols, counts := ir.NewSymbolTable(module), map[string]int{}
