@@ -27,6 +27,9 @@ func newAddressing(c *lower.Context, numbers hlo.Indexing, indices *ir.Value, sh
 	} else {
 		indices = compose.MoveAxis(&c.Builder, indices, numbers.VectorAxis, indices.Rank()-1)
 	}
+	if len(sizes) != len(shape) || indices.Shape()[indices.Rank()-1] != len(numbers.Map) {
+		core.Failf("indices of shape %v for axes %v and windows of %v do not suit shape %v", indices.Shape(), numbers.Map, sizes, shape)
+	}
 	a := addressing{Indexing: numbers, indices: indices, shape: shape, sizes: sizes, batch: indices.Shape()[:indices.Rank()-1]}
 	for axis := range shape {
 		if slices.Contains(numbers.OperandBatch, axis) || needsIndex(axis) {
@@ -163,8 +166,11 @@ func scatter(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	if shape.Len() == 0 || updates[0].Shape().Len() == 0 {
 		return targets
 	}
-	sizes := slices.Repeat([]int{1}, len(shape))
-	for i, axis := range hlo.Others(len(shape), numbers.Collapsed, numbers.OperandBatch) {
+	sizes, windowed := slices.Repeat([]int{1}, len(shape)), hlo.Others(len(shape), numbers.Collapsed, numbers.OperandBatch)
+	if len(windowed) != len(numbers.Window) || updates[0].Rank() < len(windowed) {
+		core.Failf("updates of shape %v with window axes %v do not suit shape %v", updates[0].Shape(), numbers.Window, shape)
+	}
+	for i, axis := range windowed {
 		sizes[axis] = updates[0].Shape()[numbers.Window[i]]
 	}
 	a := newAddressing(c, numbers, in[n], shape, sizes, func(axis int) bool {

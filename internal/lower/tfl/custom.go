@@ -1,7 +1,7 @@
 package tfl
 
 import (
-	byteorder "encoding/binary"
+	"encoding/binary"
 	"math"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
@@ -38,7 +38,7 @@ func (c call) structOptions(count int) (padding string, fields []int) {
 		core.Failf("the options have %d bytes, not %d", len(data), 4*count)
 	}
 	for i := range count {
-		fields = append(fields, int(int32(byteorder.LittleEndian.Uint32(data[4*i:]))))
+		fields = append(fields, int(int32(binary.LittleEndian.Uint32(data[4*i:]))))
 	}
 	return map[int]string{1: "SAME", 2: "VALID"}[fields[0]], fields[1:]
 }

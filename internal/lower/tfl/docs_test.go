@@ -65,7 +65,9 @@ func opTables(builtins []string) string {
 		m := methods[opName(builtin)]
 		groups[m] = append(groups[m], builtin)
 	}
-	list := func(names []string) string { return "`" + strings.Join(slices.Sorted(slices.Values(names)), "`, `") + "`" }
+	list := func(names []string) string {
+		return "`" + strings.Join(slices.Sorted(slices.Values(names)), "`, `") + "`"
+	}
 	text := fmt.Sprintf("\n## The %d builtins\n\n| What happens to quantized tensors | Ops |\n|---|---|\n", len(builtins))
 	for _, group := range []struct {
 		method method

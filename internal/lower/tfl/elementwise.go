@@ -51,7 +51,7 @@ func unary(kind core.Kind) rule {
 	return func(c call) *ir.Value { return c.Unary(kind, c.in[0]) }
 }
 
-func binary(kind core.Kind) rule {
+func arithmetic(kind core.Kind) rule {
 	return func(c call) *ir.Value { return c.activate(c.Binary(kind, c.in[0], c.in[1])) }
 }
 

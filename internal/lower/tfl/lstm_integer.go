@@ -126,6 +126,9 @@ func (l lstmCell) integerGate(gate int, sums, cell *ir.Value) *ir.Value {
 func (l lstmCell) integerNorm(gate int, x *ir.Value) *ir.Value {
 	const unit = 1 << 10
 	scale, weights, biases := l.operand(l.norm+gate).scale, l.ints(l.norm+gate), l.ints(l.biases()+gate)
+	if len(weights) != l.units || len(biases) != l.units {
+		core.Failf("a layer norm needs %d weights and biases, not %d and %d", l.units, len(weights), len(biases))
+	}
 	m := multiplier(float64(scale) * (1 << (15 - gateBits)))
 	return l.mapRows(x, tensor.Int16, func(row []int32) {
 		var sum, squares int64
@@ -176,7 +179,9 @@ func (c call) integerBasicLSTM(both *ir.Value) *ir.Value {
 	wide = c.shiftRightUp(c.Mul(wide, c.Like(wide, float64(m.Mantissa))), 31-max(m.Shift, 0))
 	sums = c.saturate(c.shiftRightUp(wide, max(-m.Shift, 0)), tensor.Int16)
 	gates := compose.Split(c.b, sums, -1, 4)
-	gated := func(i int, x *ir.Value) *ir.Value { return c.shiftRightUp(c.Mul(c.squash(logistic16, gates[i]), x), 15) }
+	gated := func(i int, x *ir.Value) *ir.Value {
+		return c.shiftRightUp(c.Mul(c.squash(logistic16, gates[i]), x), 15)
+	}
 	fresh := c.shiftRight(gated(0, c.squash(tanh16[gateBits], gates[1])), cellBits)
 	cell := c.clamp16(c.Add(fresh, gated(2, c.Convert(c.in[4], tensor.Int32))))
 	h := c.shiftRight(gated(3, c.squash(tanh16[gateBits], c.Add(cell, cell))), 8)

@@ -95,11 +95,12 @@ func (c call) integerLayer(l layer) *ir.Value {
 	}
 	// TFLite's older kernels, which have one scale, multiply the scales as float32.
 	older := len(factors) == 1 && (l.window == nil || l.x.DType() == tensor.Uint8)
+	out := c.result()
 	for i, scale := range factors {
 		if scale *= float64(in.scale); older {
 			scale = float64(float32(scale))
 		}
-		factors[i] = scale / float64(c.result().scale)
+		factors[i] = scale / float64(out.scale)
 	}
 	return c.finish(sum, factors...)
 }

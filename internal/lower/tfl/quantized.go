@@ -104,7 +104,7 @@ func (c call) viaTable(plain, exact rule) *ir.Value {
 	if x.DType().Bits() != 8 {
 		return exact(c)
 	}
-	return c.Lookup(x, exact(c.with(c.Const(everyValue(x.DType())))))
+	return c.Lookup(x, exact(c.with(c.everyValue(x.DType()))))
 }
 
 // sampled is viaFloat as TFLite fills a table: it multiplies by the scale's reciprocal.
@@ -115,19 +115,19 @@ func (c call) sampled(plain rule) *ir.Value {
 }
 
 // everyValue returns the values of a narrow integer type, in order.
-func everyValue(dtype tensor.DType) *tensor.Tensor {
+func (c call) everyValue(dtype tensor.DType) *ir.Value {
 	least, greatest := dtype.Range()
-	t := tensor.New(dtype, int(greatest-least+1))
-	for i := range t.Len() {
-		t.SetInt(i, least+int64(i))
+	values := make([]int32, greatest-least+1)
+	for i := range values {
+		values[i] = int32(least) + int32(i)
 	}
-	return t
+	return c.Convert(c.Const(tensor.Of(values)), dtype)
 }
 
 // mapInts applies f to each integer and saturates. A symbolic x of up to 16 bits reads a table.
 func (c call) mapInts(x *ir.Value, dtype tensor.DType, f func(int32) int32) *ir.Value {
 	if x.Const() == nil && x.DType().Bits() <= 16 {
-		return c.readTable(c.mapInts(c.Const(everyValue(x.DType())), dtype, f), x)
+		return c.readTable(c.mapInts(c.everyValue(x.DType()), dtype, f), x)
 	}
 	return c.mapRows(x, dtype, func(row []int32) {
 		for i, n := range row {
@@ -144,11 +144,8 @@ func (c call) readTable(table, x *ir.Value) *ir.Value {
 
 // mapRows lets f rewrite a copy of each run of integers along the last axis, and saturates.
 func (c call) mapRows(x *ir.Value, dtype tensor.DType, f func(row []int32)) *ir.Value {
-	known, result := c.Known(x), c.Alloc(tensor.Int32, x.Shape()...)
+	result := c.Known(c.Convert(x, tensor.Int32)).Clone()
 	values := tensor.Data[int32](result)
-	for i := range values {
-		values[i] = int32(known.Int(i))
-	}
 	length := 1
 	if x.Rank() > 0 {
 		length = max(x.Shape()[x.Rank()-1], 1)
@@ -243,7 +240,7 @@ func quantize(c call) *ir.Value {
 	if _, ok := c.op.Result(0).Quant(); !ok {
 		core.Failf("the result has no scale")
 	}
-	if _, wide := c.op.Operand(0).Quant(); wide && !isQuantized(c.op.Operand(0)) || c.outType().Bits() > 16 && c.in[0].DType().IsInteger() {
+	if x := c.in[0]; x.DType().IsInteger() && max(x.DType().Bits(), c.outType().Bits()) > 16 { // more bits than a float32 has
 		return exactQuantize(c)
 	}
 	return c.store(c.Convert(c.real(0), tensor.Float32))

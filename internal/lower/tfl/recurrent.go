@@ -16,7 +16,7 @@ const maxUnrolledSteps = 4096
 // state returns the value, as [batch size], of an operand that the op updates in place.
 func (c call) state(i, batch int) *ir.Value {
 	value := c.in[i]
-	if c.op.Operand(i).Op() != nil && c.op.Operand(i).Op().Has(ir.Constant) {
+	if c.persists(i) {
 		if saved := c.Variable(tfl.StateName(c.op, i)); saved != nil {
 			value = saved
 		}
@@ -24,8 +24,14 @@ func (c call) state(i, batch int) *ir.Value {
 	return c.Reshape(value, batch, -1)
 }
 
+// persists reports whether a state lasts from one run to the next, and so whether operand i is only its first value.
+func (c call) persists(i int) bool {
+	_, constant := c.op.Operand(i).Dense()
+	return constant
+}
+
 func (c call) setState(i int, value *ir.Value) {
-	if c.op.Operand(i).Op() != nil && c.op.Operand(i).Op().Has(ir.Constant) {
+	if c.persists(i) {
 		c.Assign(tfl.StateName(c.op, i), c.Reshape(value, c.in[i].Shape()...))
 	}
 }

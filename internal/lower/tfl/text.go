@@ -1,7 +1,7 @@
 package tfl
 
 import (
-	byteorder "encoding/binary"
+	"encoding/binary"
 	"math"
 	"strings"
 	"unicode"
@@ -59,7 +59,7 @@ func lshProjection(c call) *ir.Value {
 	bits, key := make([]int32, len(seeds)), make([]byte, 4+len(data)/rows)
 	for i, seed := range seeds {
 		core.Must(c.Cancel.Err())
-		byteorder.LittleEndian.PutUint32(key, math.Float32bits(seed))
+		binary.LittleEndian.PutUint32(key, math.Float32bits(seed))
 		score := 0.0
 		for row := range rows {
 			copy(key[4:], data[row*(len(key)-4):])
@@ -93,9 +93,9 @@ func storedBytes(t *tensor.Tensor) []byte {
 		return t.Bytes()
 	}
 	texts, offset := tensor.Data[string](t), 4*(t.Len()+2)
-	data := byteorder.LittleEndian.AppendUint32(nil, uint32(len(texts)))
+	data := binary.LittleEndian.AppendUint32(nil, uint32(len(texts)))
 	for _, text := range texts {
-		data, offset = byteorder.LittleEndian.AppendUint32(data, uint32(offset)), offset+len(text)
+		data, offset = binary.LittleEndian.AppendUint32(data, uint32(offset)), offset+len(text)
 	}
-	return append(byteorder.LittleEndian.AppendUint32(data, uint32(offset)), strings.Join(texts, "")...)
+	return append(binary.LittleEndian.AppendUint32(data, uint32(offset)), strings.Join(texts, "")...)
 }

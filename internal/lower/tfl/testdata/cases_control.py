@@ -14,7 +14,9 @@ def calculation(name: str, kind: str, shape: list[int], arguments: int = 2) -> G
 @case("IF", ["float32", "int32"])
 def branch(name: str, kind: str) -> Op:
     shape = dims()
-    made = op(name, [rand("bool", [1]), rand(kind, shape), rand(kind, shape)], rand(kind, shape), "If", thenSubgraphIndex=1, elseSubgraphIndex=2)
+    made = op(
+        name, [rand("bool", [1]), rand(kind, shape), rand(kind, shape)], rand(kind, shape), "If", thenSubgraphIndex=1, elseSubgraphIndex=2
+    )
     return replace(made, graphs=[calculation("MAXIMUM", kind, shape), calculation("MINIMUM", kind, shape)])
 
 
@@ -26,7 +28,11 @@ def loop(name: str, kind: str) -> Op:
     first, tested, before, after, more = state(), state(), state(), state(), given("bool", True)
     if kind == "static":
         first[0] = first[0].const()
-    step = op("CONCATENATION", [before[1]] * 2, after[1], "Concatenation") if kind == "growing" else op("ADD", [before[1]] * 2, after[1], "Add")
+    step = (
+        op("CONCATENATION", [before[1]] * 2, after[1], "Concatenation")
+        if kind == "growing"
+        else op("ADD", [before[1]] * 2, after[1], "Add")
+    )
     condition = Graph(tested, [op("LESS", [tested[0], given("int32", 3).const()], more)], [more])
     body = Graph(before, [op("ADD", [before[0], given("int32", 1).const()], after[0], "Add"), step], after)
     return replace(op(name, first, state(), "While", condSubgraphIndex=1, bodySubgraphIndex=2), graphs=[condition, body])
@@ -51,7 +57,10 @@ def densify(name: str, kind: str) -> Op:
     return op(name, [x], Tensor(kind))
 
 
-@case("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_AND STABLEHLO_SHIFT_LEFT", ["float32", "int8", "int32", "bool"])
+@case(
+    "STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_AND STABLEHLO_SHIFT_LEFT",
+    ["float32", "int8", "int32", "bool"],
+)
 def elementwise(name: str, kind: str) -> Op:
     x, y = rand(kind, [2, 3]), rand(kind, [2, 3])
     y.data = np.abs(y.data) % 7 if name.endswith("LEFT") and kind != "bool" else y.data
@@ -61,13 +70,23 @@ def elementwise(name: str, kind: str) -> Op:
 @case("STABLEHLO_PAD", ["float32", "int8"])
 def pad(name: str, kind: str) -> Op:
     low, high, interior = (rng.integers(least, 3, 2).tolist() for least in (-1, -1, 0))
-    return op(name, [rand(kind, [3, 4]), rand(kind, [])], Tensor(kind), "StablehloPad", edgePaddingLow=low, edgePaddingHigh=high, interiorPadding=interior)
+    return op(
+        name,
+        [rand(kind, [3, 4]), rand(kind, [])],
+        Tensor(kind),
+        "StablehloPad",
+        edgePaddingLow=low,
+        edgePaddingHigh=high,
+        interiorPadding=interior,
+    )
 
 
 @case("STABLEHLO_GATHER", ["float32", "int32"])
 def gather(name: str, kind: str) -> Op:
     fields = {"offsetDims": [2, 3], "collapsedSliceDims": [0], "startIndexMap": [1, 0], "indexVectorDim": 2, "sliceSizes": [1, 2, 2]}
-    return op(name, [rand(kind, [3, 4, 2]), given("int64", rng.integers(0, 3, [2, 3, 2]))], rand(kind, [2, 3, 2, 2]), "StablehloGather", **fields)
+    return op(
+        name, [rand(kind, [3, 4, 2]), given("int64", rng.integers(0, 3, [2, 3, 2]))], rand(kind, [2, 3, 2, 2]), "StablehloGather", **fields
+    )
 
 
 @case("STABLEHLO_SCATTER", ["float32", "int32"])
@@ -81,7 +100,15 @@ def scatter(name: str, kind: str) -> Op:
 @case("STABLEHLO_REDUCE_WINDOW", ["float32", "int32"])
 def reduce_window(name: str, kind: str) -> Op:
     fields = {key: rng.integers(1, 3, 2).tolist() for key in ("windowDimensions", "windowStrides", "baseDilations", "windowDilations")}
-    made = op(name, [rand(kind, [4, 5]), given(kind, 0)], Tensor(kind), "StablehloReduceWindow", padding=[1, 0, 0, 1], bodySubgraphIndex=1, **fields)
+    made = op(
+        name,
+        [rand(kind, [4, 5]), given(kind, 0)],
+        Tensor(kind),
+        "StablehloReduceWindow",
+        padding=[1, 0, 0, 1],
+        bodySubgraphIndex=1,
+        **fields,
+    )
     return replace(made, graphs=[calculation(pick("STABLEHLO_ADD", "STABLEHLO_MAXIMUM"), kind, [])])
 
 

@@ -96,6 +96,7 @@ def shuffled(name: str, kind: str) -> Op:
 @case("BATCH_MATMUL", ["float32*float32", "float32*q8", "q8*q8", "q16*q16", "q8*q8*int32"])
 def batch_matmul(name: str, kind: str) -> Op:
     (kind, weight, *out), adj_x, adj_y, batch = kind.split("*"), coin(), coin(), dims(0, 2)
+    batch = batch if kind == weight else batch[:1]  # TFLite mixes up the scales of rows across two batch axes
     left, right = [between(1, 4), 5], [5, between(1, 4)]
     x = smooth(kind, batch + left[:: -1 if adj_x else 1])
     # TFLite fills only part of the result if it has to transpose x and stretch y.
@@ -112,7 +113,12 @@ def pool(name: str, kind: str) -> Op:
 
 def recurrent_fields() -> dict[str, Any]:
     time_major = coin()  # without which TFLite misplaces merged results
-    return {"fusedActivationFunction": pick(4, 4, 1, 3), "asymmetricQuantizeInputs": coin(), "timeMajor": time_major, "mergeOutputs": time_major and coin()}
+    return {
+        "fusedActivationFunction": pick(4, 4, 1, 3),
+        "asymmetricQuantizeInputs": coin(),
+        "timeMajor": time_major,
+        "mergeOutputs": time_major and coin(),
+    }
 
 
 def sequence(name: str, kind: str, fields: dict[str, Any]) -> Tensor:
@@ -137,7 +143,11 @@ def rnn(name: str, kind: str) -> Op:
         aux = 0 if weight != kind else between(0, 2) if fields["timeMajor"] else pick(0, 2)
         if weight != kind:
             fields |= {"asymmetricQuantizeInputs": False, "mergeOutputs": fields["timeMajor"]}
-        inputs += [*cell(), sequence(name, kind, fields) if aux else None, *(weights(weight, [4, 3]) if aux == 2 else None for _ in range(2))]
+        inputs += [
+            *cell(),
+            sequence(name, kind, fields) if aux else None,
+            *(weights(weight, [4, 3]) if aux == 2 else None for _ in range(2)),
+        ]
     return replace(op(name, inputs, results(name, fields), options, **fields), runs=2)
 
 
@@ -206,7 +216,11 @@ def basic_lstm(name: str, kind: str) -> Op:
 def svdf(name: str, kind: str) -> Op:
     (kind, weight), rank, memory = kind.split("*"), between(1, 2), between(1, 4)
     wide = "q16" if kind == "q8" else kind
-    x, time, state = smooth(kind, [2, 3]), weights(wide if kind == "q8" else weight, [3 * rank, memory]), rand(wide, [2, 3 * rank * memory], 8).state()
+    x, time, state = (
+        smooth(kind, [2, 3]),
+        weights(wide if kind == "q8" else weight, [3 * rank, memory]),
+        rand(wide, [2, 3 * rank * memory], 8).state(),
+    )
     if kind == "q8":
         time.data, time.scale = time.data // 64, time.scale * 64
     inputs = [x, weights(weight, [3 * rank, 3]), time, pick(bias(x, time, 3), None), state]
@@ -219,7 +233,14 @@ def custom(name: str, inputs: list[Tensor], outputs: int, **options: Any) -> Op:
 
 @case("AudioSpectrogram", ["float32"])
 def spectrogram(name: str, kind: str) -> Op:
-    return custom(name, [rand(kind, [between(20, 30), between(1, 2)], 1)], 1, window_size=between(5, 16), stride=between(3, 7), magnitude_squared=coin())
+    return custom(
+        name,
+        [rand(kind, [between(20, 30), between(1, 2)], 1)],
+        1,
+        window_size=between(5, 16),
+        stride=between(3, 7),
+        magnitude_squared=coin(),
+    )
 
 
 @case("Mfcc", ["float32"])
@@ -234,9 +255,18 @@ def detection(name: str, kind: str) -> Op:
     classes, regular = 3, coin()
     anchors, scores = rand(kind, [16, 4], 1), rand(kind, [1, 16, classes + between(0, 1)], 1)
     anchors.data = np.maximum(np.abs(anchors.data), anchors.zero + (0.1 if kind == "float32" else 1)).astype(anchors.data.dtype)
-    scores.data = (rng.permutation(scores.data.size).reshape(scores.data.shape) * (1 / 64 if kind == "float32" else 4)).astype(scores.data.dtype)
+    scores.data = (rng.permutation(scores.data.size).reshape(scores.data.shape) * (1 / 64 if kind == "float32" else 4)).astype(
+        scores.data.dtype
+    )
     # TFLite's faster method leaves the results that it does not fill as they were, so it gets enough boxes.
     options = {"max_detections": between(1, 20 if regular else 3), "max_classes_per_detection": 1 if regular else between(1, 2)}
     options |= {"detections_per_class": between(1, 4), "use_regular_nms": regular, "num_classes": classes}
-    scales = {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0, "nms_score_threshold": 0.125, "nms_iou_threshold": pick(0.2, 0.5)}
+    scales = {
+        "y_scale": 10.0,
+        "x_scale": 9.0,
+        "h_scale": 5.0,
+        "w_scale": 4.0,
+        "nms_score_threshold": 0.125,
+        "nms_iou_threshold": pick(0.2, 0.5),
+    }
     return custom(name, [rand(kind, [1, 16, 4]), scores, anchors.const()], 4, **options, **scales)

@@ -71,7 +71,9 @@ def l2(name: str, kind: str) -> Op:
 
 @case("LOCAL_RESPONSE_NORMALIZATION", ["float32"])
 def lrn(name: str, kind: str) -> Op:
-    return op(name, [rand(kind, [1, 2, 2, 7])], result(kind), "LocalResponseNormalization", radius=between(0, 8), bias=1.5, alpha=0.2, beta=0.7)
+    return op(
+        name, [rand(kind, [1, 2, 2, 7])], result(kind), "LocalResponseNormalization", radius=between(0, 8), bias=1.5, alpha=0.2, beta=0.7
+    )
 
 
 @case("REAL IMAG COMPLEX_ABS", ["complex64", "complex128"])
@@ -98,6 +100,8 @@ def bitcast(name: str, kind: str) -> Op:
 @case("ADD SUB MUL DIV", [*REALS, "int16", "int32", "uint32", "int64", "complex64"])
 def arithmetic(name: str, kind: str) -> Op:
     x, y = operands(kind)
+    if (name, kind) == ("DIV", "qu8"):  # TFLite shifts by more than 31 bits for a small dividend
+        x.data = np.asarray(np.where(abs(x.data.astype(int) - x.zero) < 32, 0, x.data), np.uint8)
     if name == "DIV":
         y.data = np.asarray(np.where(y.data == y.zero, y.zero + 1, y.data), y.data.dtype)
     activation = pick(0, 0, 1, 2, 3) if kind in [*REALS, "int32"] else 0
@@ -180,9 +184,11 @@ def fake_quant(name: str, kind: str) -> Op:
 def reduce(name: str, kind: str) -> Op:
     shape = dims(1, 2 if name == "REDUCE_PROD" else 4)
     x, axes = rand(kind, shape, 1.5), [between(-len(shape), len(shape) - 1) for _ in range(between(1, 3))]
+    if (name, kind) == ("SUM", "q16"):  # which wraps in TFLite
+        x.data = x.data // x.data.size
     if name == "MEAN" and coin():
         x, axes = rand(kind, [1, between(1, 7), 5, 3]), [1, 2]
-    out = x.out() if name in ("REDUCE_MAX", "REDUCE_MIN") or between(0, 2) == 0 else result(kind, 3)
+    out = x.out() if name in ("REDUCE_MAX", "REDUCE_MIN") or (name, kind) == ("SUM", "q16") or between(0, 2) == 0 else result(kind, 3)
     # The reference resolver's SUM reads int8 as uint8.
     return replace(op(name, [x, ints(axes)], out, "Reducer", keepDims=coin()), ordinary=(name, kind) == ("SUM", "q8"))
 
@@ -191,7 +197,13 @@ def reduce(name: str, kind: str) -> Op:
 def arg(name: str, kind: str) -> Op:
     shape, wide = dims(), coin()
     options = name.title().replace("_", "")
-    return op(name, [rand(kind, shape), ints([between(-1, len(shape) - 1)])], Tensor("int64" if wide else "int32"), options, outputType=4 if wide else 2)
+    return op(
+        name,
+        [rand(kind, shape), ints([between(-1, len(shape) - 1)])],
+        Tensor("int64" if wide else "int32"),
+        options,
+        outputType=4 if wide else 2,
+    )
 
 
 @case("CUMSUM", ["float32", "int32", "int64"])
@@ -228,7 +240,13 @@ def top_k(name: str, kind: str) -> Op:
 @case("UNIQUE", ["float32", "int8", "uint8", "int16", "int32", "int64"])
 def unique(name: str, kind: str) -> Op:
     wide = coin()
-    return op(name, [given(kind, rng.integers(0, 6, 9))], [Tensor(kind), Tensor("int64" if wide else "int32")], "Unique", idxOutType=4 if wide else 2)
+    return op(
+        name,
+        [given(kind, rng.integers(0, 6, 9))],
+        [Tensor(kind), Tensor("int64" if wide else "int32")],
+        "Unique",
+        idxOutType=4 if wide else 2,
+    )
 
 
 @case("BUCKETIZE", ["float32", "float64", "int32", "int64"])
@@ -248,7 +266,9 @@ def random(name: str, kind: str) -> Op:
 
 @case("MULTINOMIAL", ["int32", "int64"])
 def multinomial(name: str, kind: str) -> Op:
-    return replace(op(name, [rand("float32", [2, 5], 1), ints(between(1, 9))], Tensor(kind), "Random", seed=between(1, 99), seed2=7), runs=2)
+    return replace(
+        op(name, [rand("float32", [2, 5], 1), ints(between(1, 9))], Tensor(kind), "Random", seed=between(1, 99), seed2=7), runs=2
+    )
 
 
 @case("NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5", ["float32"])

@@ -214,7 +214,13 @@ def embedding(name: str, kind: str) -> Op:
 @case("EMBEDDING_LOOKUP_SPARSE", ["float32"])
 def sparse_embedding(name: str, kind: str) -> Op:
     indices, shape = pick(([[0, 0], [0, 1], [2, 0], [2, 1]], [3, 2]), ([[0, 1, 0], [1, 0, 0], [1, 0, 1], [1, 1, 0]], [2, 2, 2]))
-    inputs = [given("int32", rng.integers(0, 5, 4)), given("int32", indices), ints(shape), given(kind, rng.uniform(1, 2, 4)), rand(kind, [5, *dims(1, 2)])]
+    inputs = [
+        given("int32", rng.integers(0, 5, 4)),
+        given("int32", indices),
+        ints(shape),
+        given(kind, rng.uniform(1, 2, 4)),
+        rand(kind, [5, *dims(1, 2)]),
+    ]
     return op(name, inputs, Tensor(kind), "EmbeddingLookupSparse", combiner=between(0, 2))
 
 
@@ -230,14 +236,21 @@ def table(name: str, kind: str) -> Op:
     handle = Tensor("resource", np.zeros(1))
     create = op("HASHTABLE", [], handle, "Hashtable", tableId=3, keyDtype=codes[kind], valueDtype=codes[other])
     fill = op("HASHTABLE_IMPORT", [handle, rand(kind, [6]), rand(other, [6])], [])
-    use = op(name, [handle], Tensor("int64")) if name.endswith("SIZE") else op(name, [handle, rand(kind, [2, 5]), rand(other, [1])], Tensor(other))
+    use = (
+        op(name, [handle], Tensor("int64"))
+        if name.endswith("SIZE")
+        else op(name, [handle, rand(kind, [2, 5]), rand(other, [1])], Tensor(other))
+    )
     return replace(use, before=[create, fill], runs=2)
 
 
 @case("READ_VARIABLE", ["float32", "int64", "bool"])
 def variable(name: str, kind: str) -> Op:
     handle = Tensor("resource")
-    before = [op("VAR_HANDLE", [], handle, "VarHandle", container="", sharedName="v"), op("ASSIGN_VARIABLE", [handle, rand(kind, dims())], [])]
+    before = [
+        op("VAR_HANDLE", [], handle, "VarHandle", container="", sharedName="v"),
+        op("ASSIGN_VARIABLE", [handle, rand(kind, dims())], []),
+    ]
     return replace(op(name, [handle], Tensor(kind)), before=before)
 
 

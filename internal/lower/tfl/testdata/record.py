@@ -29,7 +29,20 @@ import numpy as np
 import tensorflow as tf
 
 # The reference resolver lacks most of these. Its LOCAL_RESPONSE_NORMALIZATION leaves out a window's last entry.
-ORDINARY = ("ELU", "CUMSUM", "RFFT2D", "SEGMENT_SUM", "ROUND", "CEIL", "HASHTABLE", "AudioSpectrogram", "Mfcc", "TFLite_", "LOCAL_", "STABLEHLO_")
+ORDINARY = (
+    "ELU",
+    "CUMSUM",
+    "RFFT2D",
+    "SEGMENT_SUM",
+    "ROUND",
+    "CEIL",
+    "HASHTABLE",
+    "AudioSpectrogram",
+    "Mfcc",
+    "TFLite_",
+    "LOCAL_",
+    "STABLEHLO_",
+)
 
 
 def encode(array: Any) -> dict[str, Any]:
