@@ -3,7 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
-from models import Graph, Op, Tensor, between, case, coin, dims, given, op, pick, rand, rng
+
+from models import (
+    Graph,
+    Op,
+    Tensor,
+    between,
+    case,
+    coin,
+    dims,
+    given,
+    op,
+    pick,
+    rand,
+    rng,
+)
 
 
 def calculation(name: str, kind: str, shape: list[int], arguments: int = 2) -> Graph:
@@ -123,7 +137,7 @@ def random_bits(name: str, kind: str) -> Op:
 def call(name: str, kind: str) -> Op:
     x, graphs = rand(kind, [3]), [calculation(each, kind, [3], 1) for each in ("STABLEHLO_ADD", "STABLEHLO_MULTIPLY")]
     if name.endswith("CASE"):
-        constants = [Graph([], [op("NEG", [rand(kind, [3]).const()], *graph.outputs)], graph.outputs) for graph in graphs]
+        constants = [Graph([], [op("NEG", [rand(kind, [3]).const()], graph.outputs)], graph.outputs) for graph in graphs]
         return replace(op(name, [given("int32", between(-1, 2))], x, "StablehloCase", branchSubgraphIndices=[1, 2]), graphs=constants)
     fields = {"decompositionSubgraphIndex": 1, "compositeAttributes": [0, 0, 1, 0, 0, 36, 1]}
     made = op(name, [x], rand(kind, [3]), "StableHLOComposite", **fields)

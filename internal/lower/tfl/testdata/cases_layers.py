@@ -5,7 +5,25 @@ from typing import Any
 
 import numpy as np
 from flatbuffers import flexbuffers
-from models import REALS, Op, Tensor, between, case, coin, dims, given, ints, op, pick, rand, result, rng, smooth, weights
+
+from models import (
+    REALS,
+    Op,
+    Tensor,
+    between,
+    case,
+    coin,
+    dims,
+    given,
+    ints,
+    op,
+    pick,
+    rand,
+    result,
+    rng,
+    smooth,
+    weights,
+)
 
 HYBRID = ["float32*float32", "float32*q8", "float32*qu8"]
 LAYERS = [*HYBRID, "float32*q4", "q8*q8", "q8*q4", "qu8*qu8", "q16*q8"]

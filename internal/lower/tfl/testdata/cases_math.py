@@ -3,7 +3,26 @@
 from dataclasses import replace
 
 import numpy as np
-from models import EVERY, NUMBERS, REALS, Op, Tensor, between, case, coin, dims, given, ints, op, pick, rand, result, rng, weights
+
+from models import (
+    EVERY,
+    NUMBERS,
+    REALS,
+    Op,
+    Tensor,
+    between,
+    case,
+    coin,
+    dims,
+    given,
+    ints,
+    op,
+    pick,
+    rand,
+    result,
+    rng,
+    weights,
+)
 
 
 def fixed(kind: str, reach: float, zero: int) -> Tensor:

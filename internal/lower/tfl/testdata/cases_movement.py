@@ -3,7 +3,24 @@
 from dataclasses import replace
 
 import numpy as np
-from models import EVERY, REALS, Op, Tensor, between, case, coin, dims, given, ints, op, pick, rand, rng, weights
+
+from models import (
+    EVERY,
+    REALS,
+    Op,
+    Tensor,
+    between,
+    case,
+    coin,
+    dims,
+    given,
+    ints,
+    op,
+    pick,
+    rand,
+    rng,
+    weights,
+)
 
 # One of each width, and the types that are handled apart.
 SOME = ["float32", "q8", "qu8", "q16", "int64", "bool", "string"]

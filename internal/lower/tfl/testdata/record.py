@@ -20,13 +20,14 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
 import cases_control  # noqa: F401
 import cases_layers  # noqa: F401
 import cases_math  # noqa: F401
 import cases_movement  # noqa: F401
 import models
-import numpy as np
-import tensorflow as tf
 
 # The reference resolver lacks most of these. Its LOCAL_RESPONSE_NORMALIZATION leaves out a window's last entry.
 ORDINARY = (
