@@ -10,7 +10,6 @@ var nnOps = []row{
 	{"AvgPool3D MaxPool3D", pure, "T > T", "data_format='NDHWC' ksize padding strides"},
 	{"BatchNormWithGlobalNormalization", pure, "T T T T T > T", "scale_after_normalization variance_epsilon"},
 	{"BiasAdd", pure, "T T > T", "data_format='NHWC'"},
-	{"CustomAggregator", pure, "float32 > output:float32 min:float32 max:float32 histogram:int64", "calibration_method id max_percentile min_percentile num_bins"},
 	{"BiasAddGrad", pure, "T > T", "data_format='NHWC'"},
 	{"BiasAddV1 EluGrad ReluGrad SeluGrad SoftsignGrad", pure, "T T > T", ""},
 	{"Conv", pure, "T T > T", "batch_dims=1 data_format='CHANNELS_LAST' dilations=[] explicit_paddings=[] groups=1 padding strides"},
