@@ -98,20 +98,21 @@ func (c call) interpolated(f func(float64) float64) *ir.Value {
 // to the next is as wrong at its start as at its middle. F is the precision in which TFLite does that.
 func curve[F float32 | float64](in, out affine, f func(float64) float64) []int32 {
 	const pieces = 512
+	mul := func(x, y F) F { return F(x * y) } //nolint:unconvert // The conversion forbids a fused multiply-add.
 	ends := func(a affine) (F, F) {
-		return F(F(a.scale) * F(math.MinInt16-a.zero)), F(F(a.scale) * F(math.MaxInt16-a.zero))
+		return mul(F(a.scale), F(math.MinInt16-a.zero)), mul(F(a.scale), F(math.MaxInt16-a.zero))
 	}
 	first, last := ends(in)
 	least, greatest := ends(out)
 	step, gain := (last-first)/pieces, 1<<16/(greatest-least)
 	round := func(x F) F { return F(math.Round(float64(x))) }
-	at := func(x F) F { return F(F(f(float64(x))) * gain) }
+	at := func(x F) F { return mul(F(f(float64(x))), gain) }
 	store := func(y F) int32 { return int32(min(max(y, math.MinInt16), math.MaxInt16)) }
 	samples := make([]int32, pieces+1)
 	for i := range pieces {
-		x := first + F(F(i)*step)
+		x := first + mul(F(i), step)
 		y := round(at(x))
-		samples[i] = store(y - round((round((at(first+F(F(i+1)*step))+y)/2)-round(at(x+step/2)))/2))
+		samples[i] = store(y - round((round((at(first+mul(F(i+1), step))+y)/2)-round(at(x+step/2)))/2))
 	}
 	samples[pieces] = store(round(at(last)))
 	return samples

@@ -13,7 +13,7 @@ import (
 // transposeConvBias has the padding and the strides across and down as its options.
 func transposeConvBias(c call) *ir.Value {
 	padding, fields := c.structOptions(3)
-	l := c.layer(0, 1, 2)
+	l := c.layer(0, 2)
 	compose.WantRank("the input", l.x, 4)
 	compose.WantRank("the filter", l.w, 4)
 	strides, taps, extents := []int{fields[1], fields[0]}, compose.Spatial(l.w), slices.Clone(compose.Spatial(l.x))

@@ -22,7 +22,9 @@ type layer struct {
 	asymmetric bool
 }
 
-func (c call) layer(x, w, bias int) layer {
+// layer takes the places of the input and the bias among the operands. The weights always come second.
+func (c call) layer(x, bias int) layer {
+	const w = 1
 	return layer{x: c.in[x], w: c.in[w], bias: c.optional(bias), input: c.quant(x), weights: c.quant(w)}
 }
 
@@ -134,7 +136,7 @@ func (c call) window(x, w *ir.Value, dims ...string) core.Window {
 }
 
 func conv2D(c call) *ir.Value {
-	l := c.layer(0, 1, 2)
+	l := c.layer(0, 2)
 	window := c.window(l.x, l.w, "h", "w")
 	l.window = &window
 	if scales := l.weights.Scales(); scales != nil {
@@ -144,7 +146,7 @@ func conv2D(c call) *ir.Value {
 }
 
 func depthwiseConv2D(c call) *ir.Value {
-	l := c.layer(0, 1, 2)
+	l := c.layer(0, 2)
 	if s := compose.WantRank("the filter", l.w, 4); s[0] != 1 {
 		core.Failf("a depthwise filter's shape starts with 1, unlike %v", s)
 	}
@@ -155,20 +157,20 @@ func depthwiseConv2D(c call) *ir.Value {
 }
 
 func conv3D(c call) *ir.Value {
-	l := c.layer(0, 1, 2)
+	l := c.layer(0, 2)
 	l.w = c.Transpose(l.w, 4, 0, 1, 2, 3)
 	window := c.window(l.x, l.w, "d", "h", "w")
 	return c.activate(c.addBias(c.Conv(l.x, l.w, window, core.Product{}), l.bias))
 }
 
 func transposeConv(c call) *ir.Value {
-	l := c.layer(2, 1, 3)
+	l := c.layer(2, 3)
 	l.asymmetric = true
 	return c.lowerLayer(c.transposeLayer(l, c.forwardWindow(l.w, "h", "w")))
 }
 
 func conv3DTranspose(c call) *ir.Value {
-	l := c.layer(2, 1, 3)
+	l := c.layer(2, 3)
 	l.w = c.Transpose(l.w, 3, 0, 1, 2, 4)
 	l = c.transposeLayer(l, c.forwardWindow(l.w, "d", "h", "w"))
 	return c.activate(c.addBias(c.multiply(l, core.Product{}), l.bias))
@@ -201,7 +203,7 @@ func (c call) transposeLayer(l layer, f forward) layer {
 }
 
 func fullyConnected(c call) *ir.Value {
-	l := c.layer(0, 1, 2)
+	l := c.layer(0, 2)
 	weights, shape := compose.WantRank("the weights", l.w, 2), slices.Clone(l.x.Shape())
 	if weights[1] == 0 || shape.Len()%weights[1] != 0 || c.op.Bool("keep_num_dims") && shape[core.Axis(l.x, -1)] != weights[1] {
 		core.Failf("weights of shape %v do not suit an input of shape %v", weights, shape)
@@ -229,7 +231,7 @@ func (c call) unshuffle(w *ir.Value) *ir.Value {
 }
 
 func batchMatMul(c call) *ir.Value {
-	l := c.layer(0, 1, 2)
+	l := c.layer(0, 2)
 	if c.op.Bool("adj_x") {
 		l.x = compose.MoveAxis(c.b, l.x, -1, -2)
 	}

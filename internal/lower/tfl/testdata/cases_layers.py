@@ -105,7 +105,6 @@ def dense(name: str, kind: str) -> Op:
 @case("FULLY_CONNECTED", ["qu8"])
 def shuffled(name: str, kind: str) -> Op:
     x, w = replace(rand(kind, [pick(1, 4), 32]), zero=128), replace(weights(kind, [8, 32]), zero=128)
-    w.data[w.data == 128] = 0
     workspace = Tensor("uint8", np.zeros(x.data.shape))
     made = op(name, [x, w, bias(x, w, 8)], [result("q16", 32), workspace], "FullyConnected", weightsFormat=1)
     return replace(op("RESHAPE", [made.outputs[0], ints([-1])], made.outputs[0].out()), before=[made])

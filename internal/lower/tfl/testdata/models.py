@@ -145,6 +145,8 @@ def ints(values: Any, kind: str = "int32") -> Tensor:
 
 def weights(kind: str, shape: Sequence[int], axis: int | None = None, reach: float = 1) -> Tensor:
     t = rand(kind, shape, reach).const()
+    if kind == "qu8":  # which some kernels read as symmetric int8
+        t.data[t.data == 128] = 0
     if kind in ("q8", "q4"):
         t.data, t.zero = np.maximum(t.data, -127), 0
         if axis is not None:
