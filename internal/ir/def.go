@@ -12,9 +12,10 @@ type OpDef struct {
 	// In text, several results take these names unless the first is "_".
 	Operands, Results string
 	// Attrs lists the inherent attributes, which print as properties.
-	Attrs   []AttrDef
-	Regions int // or AnyRegions
-	Traits  Trait
+	Attrs      []AttrDef
+	Regions    int // or AnyRegions
+	Successors int
+	Traits     Trait
 	// Syntax is the custom form of what follows the op's name; see syntax.go. Without one the op has only the generic form.
 	Syntax string
 	// Hooks holds the parts of Syntax that are not built in.

@@ -217,7 +217,7 @@ func (p *Parser) GenericTail(s *OpState) {
 	op := s.Op
 	p.List("(", ")", func() { s.Operands = append(s.Operands, p.Operand()) })
 	if p.next() == '[' {
-		p.List("[", "]", func() { op.successors = append(op.successors, p.label().block) })
+		p.List("[", "]", func() { p.Successor(s) })
 	}
 	if p.Accept("<") {
 		op.Attrs = p.Dict()
@@ -236,6 +236,9 @@ func (p *Parser) GenericTail(s *OpState) {
 	p.Expect(":")
 	p.FunctionalType(s)
 }
+
+// Successor reads ^name as a block to which the op may branch.
+func (p *Parser) Successor(s *OpState) { s.Op.successors = append(s.Op.successors, p.label().block) }
 
 // FunctionalType reads (operand types) -> result types.
 func (p *Parser) FunctionalType(s *OpState) {

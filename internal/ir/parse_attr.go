@@ -74,6 +74,9 @@ func (p *Parser) Dict() DictAttr {
 	entries := make(DictAttr, 0, 16)
 	p.List("{", "}", func() {
 		entry := NamedAttr{p.keywordOrString(), UnitAttr{}}
+		if entry.Name == "" {
+			p.Failf("expected valid attribute name")
+		}
 		if p.Accept("=") {
 			entry.Value = p.Attr()
 		}

@@ -181,7 +181,11 @@ func (p *Parser) dialectType() Type {
 	case name == "!tf_type.resource", name == "!tf_type.variant":
 		return p.typeWithParams(name)
 	default:
-		return NamedType{Name: name, Body: p.Bracketed()}
+		t := NamedType{Name: name, Body: p.Bracketed()}
+		if t.Body == "" && !strings.Contains(name, ".") {
+			p.failAt(start, "expected the name of a type of dialect '%s'", name[1:])
+		}
+		return t
 	}
 	if t := scalarTypes[name]; t != nil {
 		return t

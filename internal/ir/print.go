@@ -186,7 +186,7 @@ func (p *Printer) GenericTail(op *Op) {
 		p.Text("[")
 		for i, b := range op.successors {
 			p.Comma(i)
-			p.label(b)
+			p.Label(b)
 		}
 		p.Text("]")
 	}
@@ -237,14 +237,15 @@ func (p *Printer) Region(r *Region, options RegionOptions) {
 	p.Text("}")
 }
 
-func (p *Printer) label(b *Block) {
+// Label writes the name of a block.
+func (p *Printer) Label(b *Block) {
 	p.Text("^bb")
 	p.Int(p.labels[b])
 }
 
 func (p *Printer) blockHeader(b *Block) {
 	p.Newline()
-	if p.label(b); len(b.args) > 0 {
+	if p.Label(b); len(b.args) > 0 {
 		p.Text("(")
 		for i, arg := range b.args {
 			p.Comma(i)
@@ -266,7 +267,7 @@ func (p *Printer) predecessors(blocks []*Block) {
 	}
 	for i, b := range blocks {
 		p.Comma(i)
-		p.label(b)
+		p.Label(b)
 	}
 }
 

@@ -147,13 +147,17 @@ func (p *Printer) attrsAfter(open string, op *Op, except []string) {
 	p.entries(op.Attrs, open, "}", func(name string) bool { return !slices.Contains(except, name) })
 }
 
-// appendName writes an identifier, in quotes if it needs them.
-func appendName(out []byte, name string) []byte {
+func isIdentifier(name string) bool {
 	bare := name != "" && classes[name[0]]&letter != 0
 	for i := 1; bare && i < len(name); i++ {
 		bare = classes[name[i]]&wordPart != 0
 	}
-	if bare {
+	return bare
+}
+
+// appendName writes an identifier, in quotes if it needs them.
+func appendName(out []byte, name string) []byte {
+	if isIdentifier(name) {
 		return append(out, name...)
 	}
 	return appendQuoted(out, name)

@@ -68,3 +68,10 @@ func (t *SymbolTable) Add(symbol *Op) {
 		t.module.Body().Append(symbol)
 	}
 }
+
+// SymbolUsers returns the ops that refer to each symbol of a module.
+func SymbolUsers(module *Op) map[string][]*Op {
+	users := map[string][]*Op{}
+	module.Walk(func(op *Op) { op.SymbolsUsed(func(name string) { users[name] = append(users[name], op) }) })
+	return users
+}

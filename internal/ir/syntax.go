@@ -189,7 +189,7 @@ func (op *Op) shows(optional []element) bool {
 }
 
 func (op *Op) fitsSyntax() bool {
-	return len(op.successors) == 0 && op.checkDeclared() == nil && op.fits(op.Def.derive().syntax)
+	return len(op.successors) == op.Def.Successors && op.checkDeclared() == nil && op.fits(op.Def.derive().syntax)
 }
 
 func (op *Op) fits(elements []element) bool {

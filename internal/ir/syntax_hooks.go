@@ -71,9 +71,15 @@ func intHook(t Type) Hook {
 
 // EnumHook returns the hook that writes #dialect<kind VALUE> as just VALUE.
 func EnumHook(dialect, kind string) Hook {
-	return AttrHook(
+	hook := AttrHook(
 		func(p *Parser) DialectAttr { return DialectAttr{Name: dialect, Body: kind + " " + p.Keyword()} },
 		func(p *Printer, a DialectAttr) { p.Text(strings.TrimPrefix(a.Body, kind+" ")) })
+	hook.Fits = func(op *Op, attr string) bool {
+		a, _ := op.Attr(attr).(DialectAttr)
+		value, ok := strings.CutPrefix(a.Body, kind+" ")
+		return ok && a.Name == dialect && isIdentifier(value)
+	}
+	return hook
 }
 
 // TypeOfAttr returns the type of a number or a constant, or nil.

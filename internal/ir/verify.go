@@ -123,6 +123,9 @@ func (op *Op) checkCounts() error {
 	if want := op.Def.Regions; want != AnyRegions && want != len(op.regions) {
 		return op.Errorf("expected %d regions, but found %d", want, len(op.regions))
 	}
+	if want := op.Def.Successors; want != len(op.successors) {
+		return op.Errorf("expected %d successors, but found %d", want, len(op.successors))
+	}
 	return op.checkCount("results", declared.results, len(op.results))
 }
 

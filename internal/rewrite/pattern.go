@@ -122,7 +122,8 @@ func Dead(op *ir.Op) bool { return !op.Has(ir.Terminator) && !op.Used() && Pure(
 // Pure reports whether op, with all that is nested in it, has no side effect.
 func Pure(op *ir.Op) bool {
 	if !op.Has(ir.Transparent) {
-		return op.Has(ir.Pure)
+		// TensorFlow marks with is_stateless the pure ops that have no declaration.
+		return op.Has(ir.Pure) || !op.Def.Registered() && len(op.Regions()) == 0 && op.Bool("is_stateless")
 	}
 	for _, region := range op.Regions() {
 		for _, block := range region.Blocks() {

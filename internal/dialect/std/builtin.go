@@ -1,4 +1,4 @@
-// Package std declares MLIR's own dialects: builtin, func, arith and a little of tensor.
+// Package std declares MLIR's own dialects: builtin, func, cf, arith and a little of tensor.
 package std
 
 import (

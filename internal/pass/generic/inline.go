@@ -78,7 +78,7 @@ func (in *inliner) plan(fn *ir.Op) {
 	in.size[fn] = size
 }
 
-// InlineCall replaces a call with a copy of the one block of its callee.
+// InlineCall replaces a call with a copy of the one block of its callee. An op with no device of its own takes the call's.
 func InlineCall(call, callee *ir.Op) {
 	b, body, mapping := ir.Before(call), callee.Body(), ir.Mapping{}
 	var casts []*ir.Op
@@ -93,7 +93,10 @@ func InlineCall(call, callee *ir.Op) {
 		mapping[arg] = cast(call.Operand(i), arg.Type)
 	}
 	for op := body.First(); op != body.Last(); op = op.Next() {
-		b.Insert(op.Clone(mapping))
+		clone := b.Insert(op.Clone(mapping))
+		if call.Str("device") != "" && clone.Def.Dialect() == "tf" && clone.Str("device") == "" {
+			clone.SetAttr("device", call.Attr("device"))
+		}
 	}
 	results := make([]*ir.Value, len(call.Results()))
 	for i, v := range body.Last().Operands() {

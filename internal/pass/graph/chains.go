@@ -17,7 +17,7 @@ var chainType ir.Type = ir.Tensor(ir.I32)
 // controlToData replaces the control outputs of each loop body with chains.
 // With perDevice, ops that use only resources on composite devices are ordered by their own device.
 func controlToData(module *ir.Op, perDevice bool) {
-	a, users := analyze(module), symbolUsers(module)
+	a, users := analyze(module), ir.SymbolUsers(module)
 	var plans []*chainPlan
 	for _, body := range ir.Funcs(module) {
 		if plan := planChains(a, body, users, perDevice); plan != nil {

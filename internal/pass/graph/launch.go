@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
@@ -48,7 +49,7 @@ func outlineAll(module *ir.Op, name, callName string) error {
 		if op.Body() == nil || len(op.Body().Last().Operands()) != len(op.Results()) {
 			return op.Errorf("does not return a value for each result")
 		}
-		fn, args := outline(op, "_func")
+		fn, args := outline(op, cmp.Or(op.Str("_cluster_outlined_function_name"), "_func"))
 		symbols.Add(fn)
 		call := ir.Before(op).Op(callName, ir.TypesOf(op.Results()), nil, args...)
 		call.Attrs = op.Attrs.With("func", ir.SymbolAttr(fn.Symbol()))
@@ -59,7 +60,7 @@ func outlineAll(module *ir.Op, name, callName string) error {
 
 // rewriteToXlaLaunch is cluster_func(operands) → XlaLaunch(data, resources), with the function's arguments in that order too.
 func rewriteToXlaLaunch(module *ir.Op) error {
-	symbols, users := ir.NewSymbolTable(module), symbolUsers(module)
+	symbols, users := ir.NewSymbolTable(module), ir.SymbolUsers(module)
 	launched := map[string]string{}
 	for _, op := range find(module, tfdevice.ClusterFunc) {
 		name := op.Str("func")

@@ -154,13 +154,6 @@ func pick[T any](items []T, places []int) []T {
 	return picked
 }
 
-// symbolUsers returns the ops that refer to each symbol of a module.
-func symbolUsers(module *ir.Op) map[string][]*ir.Op {
-	users := map[string][]*ir.Op{}
-	module.Walk(func(op *ir.Op) { op.SymbolsUsed(func(name string) { users[name] = append(users[name], op) }) })
-	return users
-}
-
 // replaceCasting gives the uses of old to v, by way of a cast if the types differ.
 func replaceCasting(b *ir.Builder, old, v *ir.Value) {
 	if old.Used() && old.Type != v.Type {

@@ -66,6 +66,7 @@ func toTFRT(options *flag.FlagSet) rewrite.Run {
 
 func executorToTFRT(options *flag.FlagSet) rewrite.Run {
 	lower := toTFRT(options)
+	decompose := options.Bool("decompose-resource-ops", false, "run tf-device-decompose-resource-ops first")
 	optimize := options.Bool("enable-optimizer", true, "merge repeated ops first")
 	return func(module *ir.Op) error {
 		if err := rewrite.RunPipeline(module, "tf-functionalize-control-flow, tf-executor-graph-pruning, tf-executor-to-functional-conversion", executor.Passes, nil); err != nil {
@@ -73,6 +74,11 @@ func executorToTFRT(options *flag.FlagSet) rewrite.Run {
 		}
 		for _, run := range []rewrite.Run{generic.Inline, removeUnusedLoopValues} {
 			if err := run(module); err != nil {
+				return err
+			}
+		}
+		if *decompose {
+			if err := decomposeEverywhere(module); err != nil {
 				return err
 			}
 		}

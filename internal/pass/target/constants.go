@@ -11,8 +11,7 @@ import (
 // foldIntoCallees gives each called function its own copy of the constants on which all its callers agree, since a delegate needs to see them.
 // A public function that the module calls is taken to have no other caller, unless it is an entry point.
 func foldIntoCallees(module *ir.Op, all bool) {
-	users := map[string][]*ir.Op{}
-	module.Walk(func(op *ir.Op) { op.SymbolsUsed(func(name string) { users[name] = append(users[name], op) }) })
+	users := ir.SymbolUsers(module)
 	for _, fn := range ir.Funcs(module) {
 		calls := users[fn.Symbol()]
 		entry := fn.Symbol() == "main" || fn.Attr("tf_saved_model.exported_names") != nil
