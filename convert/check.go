@@ -119,7 +119,7 @@ func (c *conversion) excuse(t *trial, cause error) error {
 }
 
 func (c *conversion) runner(fn *ir.Op) (*runner.Runner, error) {
-	return runner.New(fn, runner.Options{Rules: rules, Threads: cmp.Or(c.options.Threads, runtime.GOMAXPROCS(0)), MaxBytes: math.MaxInt})
+	return runner.New(fn, runner.Options{Rules: rules, Threads: cmp.Or(c.options.Threads, runtime.GOMAXPROCS(0)), MaxBytes: math.MaxInt, Brief: true})
 }
 
 // answers returns a module's outputs for each round of a trial.
