@@ -2,11 +2,13 @@ package convert
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
@@ -56,23 +58,51 @@ func (m *Mismatch) Error() string {
 type trial struct {
 	entry, rounds int
 	inputs, want  []*tensor.Tensor
+	err           error // why the source did not run
 	allowed       float64
 }
 
-func (c *conversion) check(source *ir.Op) error {
-	ops := opNames{}.add(source)
-	if ops.has(randomOps) {
+// newTrial runs one of the source's entry functions.
+func (c *conversion) newTrial(source *ir.Op, entry int) *trial {
+	t := &trial{entry: entry, rounds: 1}
+	if (opNames{}).add(source).has("tf.VarHandleOp tfl.var_handle") {
+		t.rounds = 2 // the second shows what the first left behind
+	}
+	t.err = guarded(func() error { return c.ask(source, t) })
+	return t
+}
+
+// startTrial runs a copy of the source's main function in the background. The result waits for it, and abandons it unless it is wanted.
+func (c *conversion) startTrial(source *ir.Op) func(wanted bool) *trial {
+	ctx, cancel := context.WithCancel(c.ctx)
+	own, module := &conversion{ctx: ctx, options: c.options}, source.Clone(ir.Mapping{})
+	finished := sync.OnceValue(func() *trial { return own.newTrial(module, 0) })
+	go finished()
+	return func(wanted bool) *trial {
+		defer cancel()
+		if wanted {
+			return finished()
+		}
+		cancel()
+		finished()
+		return nil
+	}
+}
+
+// check compares the result with the source. first is the trial of the main function, if it has been made.
+func (c *conversion) check(source *ir.Op, first *trial) error {
+	if (opNames{}).add(source).has(randomOps) {
 		c.notef("not checked: the model draws random numbers")
 		return nil
 	}
 	c.Checked = true
 	for i := range entries(source) {
-		t := &trial{entry: i, rounds: 1, allowed: cmp.Or(c.options.Tolerance, tolerance(source), tolerance(c.module), DefaultTolerance)}
-		if ops.has("tf.VarHandleOp tfl.var_handle") {
-			t.rounds = 2 // the second shows what the first left behind
+		t := first
+		if i > 0 || t == nil {
+			t = c.newTrial(source, i)
 		}
-		if err := c.ask(source, t); err != nil {
-			if err := c.excuse(t, err); err != nil {
+		if t.allowed = cmp.Or(c.options.Tolerance, tolerance(source), tolerance(c.module), DefaultTolerance); t.err != nil {
+			if err := c.excuse(t, t.err); err != nil {
 				return err
 			}
 			continue
@@ -105,7 +135,7 @@ func (c *conversion) excuse(t *trial, cause error) error {
 		return cause
 	}
 	if static := !slices.ContainsFunc(fn.Body().Args(), func(arg *ir.Value) bool { return !arg.Tensor().Static() }); static && t.inputs != nil {
-		r, err := c.runner(fn)
+		r, err := c.runner(fn, 0)
 		if err == nil {
 			err = r.Prepare(c.ctx, t.inputs)
 		}
@@ -118,13 +148,16 @@ func (c *conversion) excuse(t *trial, cause error) error {
 	return nil
 }
 
-func (c *conversion) runner(fn *ir.Op) (*runner.Runner, error) {
-	return runner.New(fn, runner.Options{Rules: rules, Threads: cmp.Or(c.options.Threads, runtime.GOMAXPROCS(0)), MaxBytes: math.MaxInt, Brief: true})
+// pieceBytes is how many bytes of weights the check prepares at a time.
+const pieceBytes = 8 << 20
+
+func (c *conversion) runner(fn *ir.Op, stream int) (*runner.Runner, error) {
+	return runner.New(fn, runner.Options{Rules: rules, Threads: cmp.Or(c.options.Threads, runtime.GOMAXPROCS(0)), MaxBytes: math.MaxInt, Brief: true, Stream: stream})
 }
 
 // answers returns a module's outputs for each round of a trial.
 func (c *conversion) answers(module *ir.Op, t *trial, inputs []*tensor.Tensor) (all []*tensor.Tensor, err error) {
-	r, err := c.runner(entries(module)[t.entry])
+	r, err := c.runner(entries(module)[t.entry], pieceBytes)
 	for i := 0; i < t.rounds && err == nil; i++ {
 		var outputs []*tensor.Tensor
 		outputs, err = r.Run(c.ctx, inputs)

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync"
 	"time"
 
 	"github.com/quern-ml/quern/internal/atomicfile"
@@ -62,6 +63,7 @@ type Model struct {
 	module    *ir.Op
 	stableHLO bool
 	files     []*mapfile.File
+	opening   sync.Mutex // guards files
 }
 
 // Convert reads the model at path, whose format it tells from the contents, and converts it.
@@ -95,17 +97,53 @@ type conversion struct {
 }
 
 func (c *conversion) convert() error {
+	defer c.keepEvicting()()
 	source, err := c.load()
 	if err != nil {
 		return err
 	}
-	if c.module, err = c.lowerOpen(source); err != nil {
+	if c.options.SkipCheck {
+		c.module, err = c.lowerOpen(source)
 		return err
 	}
-	if c.options.SkipCheck {
-		return nil
+	main := entries(source)[0]
+	shapes, finishTrial := main.Signature(), c.startTrial(source)
+	err = guarded(func() (err error) {
+		c.module, err = c.lowerOpen(source)
+		return err
+	})
+	first := finishTrial(err == nil && main.Signature() == shapes)
+	if err != nil {
+		return err
 	}
-	return c.check(source)
+	return c.check(source, first)
+}
+
+// keepEvicting drops the pages of large mapped files from memory every so often, until the result is called.
+// Each step reads a weight once, so they would otherwise only add the whole source to the memory in use.
+func (m *Model) keepEvicting() (stop func()) {
+	const interval, large = 10 * time.Millisecond, 32 << 20
+	ticker, done := time.NewTicker(interval), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-ticker.C:
+				m.opening.Lock()
+				for _, file := range m.files {
+					if len(file.Data) > large {
+						file.Evict()
+					}
+				}
+				m.opening.Unlock()
+			}
+		}
+	}()
+	return func() {
+		done <- struct{}{}
+		ticker.Stop()
+	}
 }
 
 // guarded turns the failure of a pass on a malformed model into an error.
@@ -137,6 +175,8 @@ func (m *Model) open(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.opening.Lock()
+	defer m.opening.Unlock()
 	m.files = append(m.files, file)
 	return file.Data, nil
 }
@@ -146,6 +186,7 @@ func (m *Model) Write(w io.Writer) error {
 	if m.module == nil {
 		return fs.ErrClosed
 	}
+	defer m.keepEvicting()()
 	if m.stableHLO {
 		return ir.Print(w, m.module, ir.PrintOptions{})
 	}

@@ -65,6 +65,7 @@ func (f *convertFlags) run(cmd *cobra.Command, source string) error {
 	if err := f.quantize.parse(); err != nil {
 		return err
 	}
+	defer tuneHeap()()
 	model, err := convert.Convert(cmd.Context(), source, f.options)
 	if err != nil {
 		return err

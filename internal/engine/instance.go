@@ -45,6 +45,13 @@ func (p *Program) NewInstance() *Instance {
 	return in
 }
 
+// Discard frees the memory of the instance and of its program at once. Neither may run again.
+func (in *Instance) Discard() {
+	if in.arena.Free(); in.program.image != nil {
+		in.program.image.weights.Free()
+	}
+}
+
 func firstByte(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }
 
 // Run computes the outputs. Every tensor must have the compiled type and shape, and no output may share memory with an input.

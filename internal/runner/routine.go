@@ -17,6 +17,7 @@ type routine struct {
 	captured []*ir.Value // what it uses from outside, which it takes after its arguments
 	results  []*ir.Value
 	entry    point
+	stream   int // see Options.Stream
 
 	// The rest is guarded by program.compiling.
 	after    map[*ir.Op]*point
@@ -29,6 +30,35 @@ type point struct {
 	op       *ir.Op
 	live     []*ir.Value // the values that enter
 	segments atomic.Pointer[[]*segment]
+}
+
+// discard frees the only segment of a point.
+func (p *point) discard(s *segment) {
+	p.segments.Store(nil)
+	if f := s.frames.get(); f != nil && f.instance != nil {
+		f.instance.Discard()
+	}
+}
+
+// pieceEnd returns the op at which a segment that starts at op has to stop.
+func (r *routine) pieceEnd(op *ir.Op) *ir.Op {
+	if r.stream == 0 {
+		return r.end
+	}
+	for weights := 0; op != r.end; op = op.Next() {
+		own := 0
+		for _, v := range op.Operands() {
+			if dense, ok := v.Dense(); ok {
+				own += len(dense.Stored().Bytes())
+			}
+		}
+		// Stopping just ahead of a large weight keeps each product with the ops that finish it.
+		if weights > 0 && own > r.stream/16 && weights+own > r.stream {
+			break
+		}
+		weights += own
+	}
+	return op
 }
 
 func newRoutine(region *ir.Region, watch []*ir.Value) *routine {

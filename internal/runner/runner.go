@@ -30,6 +30,9 @@ type Options struct {
 	Reference bool
 	// Brief says that there will be only a few runs, so that slow preparation would not pay.
 	Brief bool
+	// Stream, if not 0, trades speed on later runs for memory: the function is compiled, run and discarded in pieces,
+	// each with about this many bytes of weights. The runner then serves one run at a time.
+	Stream int
 	// Evict is called as weights are packed; see engine.Options.
 	Evict func()
 	// Watch lists values of the function's top block, which a run returns after the function's results.
@@ -73,7 +76,9 @@ func (r *Runner) For(fn *ir.Op, watch []*ir.Value) (*Runner, error) {
 	if slices.ContainsFunc(watch, func(v *ir.Value) bool { return v.Block() != fn.Body() }) {
 		return nil, fmt.Errorf("a watched value is not in the top block of @%s", fn.Symbol())
 	}
-	return &Runner{r.program, newRoutine(fn.Region(0), watch), r.state}, nil
+	top := newRoutine(fn.Region(0), watch)
+	top.stream = r.options.Stream
+	return &Runner{r.program, top, r.state}, nil
 }
 
 // Fork returns a runner that shares r's compiled code and has a fresh state.
@@ -194,14 +199,19 @@ func (x *execution) call(r *routine, values []value, into []*tensor.Tensor) ([]v
 		if err != nil {
 			return nil, err
 		}
-		if s.deferred == nil {
-			return x.runSegment(s, values, into)
+		if s.next == nil {
+			values, err = x.runSegment(s, values, into)
+		} else {
+			values, err = x.runSegment(s, values, nil)
 		}
-		if values, err = x.runSegment(s, values, nil); err != nil {
-			return nil, err
+		if r.stream > 0 {
+			at.discard(s)
 		}
-		if values, err = x.runEagerly(s, values); err != nil {
-			return nil, err
+		if err == nil && s.deferred != nil {
+			values, err = x.runEagerly(s, values)
+		}
+		if err != nil || s.next == nil {
+			return values, err
 		}
 		at = s.next
 	}

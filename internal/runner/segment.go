@@ -19,7 +19,7 @@ type segment struct {
 	outputs []form // the program's outputs
 	frames  pool[frame]
 
-	deferred *ir.Op // what ends it, unless that is the end of the routine
+	deferred *ir.Op // what ends it, unless that is the end of the routine or of a piece
 	next     *point
 }
 

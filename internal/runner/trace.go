@@ -35,7 +35,8 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 		t.Values[v] = t.enter(values[i])
 		s.in = append(s.in, t.leave(t.Values[v], false))
 	}
-	defined, err := t.lowerFrom(at.op, r.end)
+	end := r.pieceEnd(at.op)
+	defined, err := t.lowerFrom(at.op, end)
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +46,9 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 		s.next = r.pointAfter(s.deferred, s.live)
 		// The op's constant operands leave too, so that a body that it passes them to is compiled for them.
 		s.live = append(s.live, slices.DeleteFunc(slices.Clone(s.deferred.Operands()), func(v *ir.Value) bool { return !isConstant(v) })...)
+	} else if end != r.end {
+		s.live = r.liveAt(end, slices.Concat(at.live, defined))
+		s.next = &point{op: end, live: s.live}
 	}
 	for _, v := range s.live {
 		if t.Values[v] == nil && isConstant(v) && !v.IsNone() {

@@ -1,5 +1,6 @@
-//go:build unix && !linux
+//go:build !linux
 
 package native
 
-func adviseHuge([]byte) {}
+// AdviseHuge does nothing on this system.
+func AdviseHuge([]byte) {}

@@ -28,7 +28,7 @@ func mapData(size int) (pages, usable []byte, err error) {
 		return nil, nil, err
 	}
 	usable = alignTo(pages, hugePage)
-	adviseHuge(usable[:rounded])
+	AdviseHuge(usable[:rounded])
 	return pages, usable[:size], nil
 }
 

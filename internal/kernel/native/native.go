@@ -86,7 +86,18 @@ func (c *Code) Run(calls Calls, bases []unsafe.Pointer) {
 }
 
 // Memory is zeroed memory outside the Go heap, aligned to a cache line. It is freed when it becomes unreachable.
-type Memory struct{ Bytes []byte }
+type Memory struct {
+	Bytes []byte
+	free  func()
+}
+
+// Free releases the memory at once. Nothing may use it afterwards.
+func (m *Memory) Free() {
+	if m.free != nil {
+		m.free()
+	}
+	*m = Memory{}
+}
 
 // smallMemory is the size below which the Go heap is quicker than a mapping.
 const smallMemory = 256 << 10
@@ -95,12 +106,16 @@ const smallMemory = 256 << 10
 func Allocate(size int) *Memory {
 	if size >= smallMemory {
 		if pages, usable, err := mapData(size); err == nil {
-			memory := &Memory{usable}
-			runtime.AddCleanup(memory, unmap, pages)
+			memory := &Memory{Bytes: usable}
+			cleanup := runtime.AddCleanup(memory, unmap, pages)
+			memory.free = func() {
+				cleanup.Stop()
+				unmap(pages)
+			}
 			return memory
 		}
 	}
-	return &Memory{alignTo(make([]byte, size+64), 64)[:size]}
+	return &Memory{Bytes: alignTo(make([]byte, size+64), 64)[:size]}
 }
 
 func alignTo(data []byte, alignment uintptr) []byte {

@@ -41,6 +41,10 @@ func (d dilation) addedAxis() (axis int, ok bool) {
 	return axis, ok && axis >= 1 && axis <= 3 && len(removed) == 1 && wrap(removed[0], 4) == axis
 }
 
+func staticPastBatch(v *ir.Value) bool {
+	return v.Rank() > 0 && !slices.Contains(v.Shape()[1:], ir.Dynamic)
+}
+
 // BatchToSpaceND(Conv2D(SpaceToBatchND(x))) → Conv2D(x) with dilations
 func identifyDilation(b builder, op *ir.Op) bool {
 	d, ok := findDilation(op)
@@ -53,7 +57,7 @@ func identifyDilation(b builder, op *ir.Op) bool {
 	low, high := unzip(constInts(d.split.Operand(2)))
 	cropLow, cropHigh := unzip(constInts(op.Operand(2)))
 	unit := []int{1, 1}
-	if !ok || !static(x, w, result) || w.Rank() != 4 || !x.DType().IsFloat() || !channelsLast(d.conv) || d.conv.Str("padding") != "VALID" ||
+	if !ok || !static(w) || !staticPastBatch(x) || !staticPastBatch(result) || w.Rank() != 4 || !x.DType().IsFloat() || !channelsLast(d.conv) || d.conv.Str("padding") != "VALID" ||
 		!slices.Equal(spatial(d.conv, "strides", 2), unit) || !slices.Equal(spatial(d.conv, "dilations", 2), unit) ||
 		!slices.Equal(block, constInts(d.split.Operand(1))) || len(low) != len(block) || len(cropLow) != len(block) {
 		return false
