@@ -77,7 +77,7 @@ var lowering = slices.Concat(settling, []step{
 	// Whatever has no operator of its own is rebuilt from its meaning.
 	{"tfl-raise-core", "", tfOps + " " + hloOps},
 	{"cse", "", ""},
-	{"tfl-push-transpose-through-ewise", "", "tfl.transpose"},
+	{"tfl-push-transpose-through-ewise", "only-if-fewer", "tfl.transpose"},
 	{"tfl-optimize", "", tfOps + " " + hloOps},
 	{"tfl-fuse-lstm", "", "tfl.while"},
 	{"tfl-optimize", "", "tfl.while"},

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
@@ -43,6 +44,24 @@ var sinkPatterns = slices.Concat(
 	on(sinkPastReduction, reductions...),
 	on(mergeTransposes, "tfl.transpose"),
 )
+
+func sinkTransposes(fn *ir.Op, onlyIfFewer bool) error {
+	sink := func(fn *ir.Op) error { return rewrite.Apply(fn, sinkPatterns) }
+	if onlyIfFewer {
+		trial := fn.Clone(ir.Mapping{})
+		if err := sink(trial); err != nil || countTransposes(trial) >= countTransposes(fn) {
+			return err
+		}
+	}
+	if err := sink(fn); err != nil {
+		return err
+	}
+	return rewrite.Apply(fn, fold.Patterns(fold.Rules...))
+}
+
+func countTransposes(fn *ir.Op) int {
+	return len(slices.DeleteFunc(opsInside(fn), func(op *ir.Op) bool { return !op.Is("tfl.transpose") || isWeights(op.Operand(0)) }))
+}
 
 // undone reports whether each user of a transposed value is a transpose, or would let one pass.
 // Otherwise the transpose must stay, and sinking it would add another.

@@ -23,7 +23,8 @@ var specialPatterns = slices.Concat(
 	on(legalizeSuppression, "tf.NonMaxSuppressionV3", "tf.NonMaxSuppressionV4", "tf.NonMaxSuppressionV5"),
 	on(legalizeApproxTopK, "tf.ApproxTopK"),
 	on(legalizeSize, "tf.Size"),
-	on(legalizeFormula, "tf.Relu", "tf.Reciprocal", "tf.Inv", "tf.Softsign", "tf.SigmoidGrad"),
+	on(legalizeFormula, "tf.Relu", "tf.Reciprocal", "tf.Inv", "tf.Softsign", "tf.Softplus", "tf.SigmoidGrad"),
+	on(squareOfDifference, "tfl.squared_difference"),
 	on(legalizeHintedLSTM, "tf.UnidirectionalSequenceLstm"),
 	on(legalizeHintedRNN, "tf.UnidirectionalSequenceRnn"),
 	on(dropPassThrough, passThroughOps...),
@@ -229,10 +230,29 @@ func legalizeFormula(b builder, op *ir.Op) bool {
 		return (f32 | i32).has(dtype) && b.replace(op, "tfl.div", unfused(op), b.number(x, 1), x)
 	case dtype != tensor.Float32:
 		return false
+	case op.Is("tf.Softplus"):
+		return rewrite.Replace(op, b.softplus(x, op.Result(0).OnlyUser().Is("tf.Tanh")))
 	case op.Is("tf.Softsign"):
 		return b.replace(op, "tfl.div", unfused(op), x, b.add(b.apply("tfl.abs", x), b.number(x, 1)))
 	}
 	return b.replace(op, "tfl.mul", unfused(op), op.Operand(1), b.mul(x, b.sub(b.number(x, 1), x)))
+}
+
+// softplus returns log(1 + exp(x)). That formula overflows for large x, which does no harm if only a tanh reads it, as in mish.
+func (b builder) softplus(x *ir.Value, saturates bool) *ir.Value {
+	one := b.number(x, 1)
+	if saturates {
+		return b.apply("tfl.log", b.add(b.apply("tfl.exp", x), one))
+	}
+	small := b.apply("tfl.exp", b.apply("tfl.neg", b.abs(x)))
+	sum := b.add(small, one)
+	lost := b.sub(small, b.sub(sum, one))
+	return b.add(b.apply("tfl.relu", x), b.add(b.apply("tfl.log", sum), lost))
+}
+
+// squared_difference(x, y), at a rank where only sub can broadcast → square(x − y)
+func squareOfDifference(b builder, op *ir.Op) bool {
+	return overBroadcasts(op) && givesFloat32(op) && b.replace(op, "tfl.square", nil, b.sub(op.Operand(0), op.Operand(1)))
 }
 
 // select_v2(operands of one static shape) → select

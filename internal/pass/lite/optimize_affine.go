@@ -139,8 +139,19 @@ func filterOf(v *ir.Value) (f filter, ok bool) {
 func (b builder) scaledFilter(op *ir.Op, factors *tensor.Tensor, axis int, constantOp string) bool {
 	a := affines[op.Name()]
 	w := op.Operand(a.filter)
+	if axis >= w.Rank() || !usedOnce(w) && w.Shape().Len() > maxDuplicated || factors.Len() != 1 && factors.Len() != extent(w, axis) || !finite(factors) {
+		return false
+	}
+	along := func(axis int) *tensor.Tensor {
+		return factors.Reshape(with(repeat(1, w.Rank()), axis, factors.Len())...)
+	}
+	if pending(w) && w.Shape().Len() <= maxScaled {
+		early := b.before(op)
+		op.SetOperand(a.filter, early.mul(w, early.constant(along(axis))))
+		return true
+	}
 	f, ok := filterOf(w)
-	if !ok || axis >= w.Rank() || !usedOnce(w) && w.Shape().Len() > maxDuplicated || factors.Len() != 1 && factors.Len() != extent(w, axis) {
+	if !ok {
 		return false
 	}
 	byOutput := axis == a.axis
@@ -153,7 +164,7 @@ func (b builder) scaledFilter(op *ir.Op, factors *tensor.Tensor, axis int, const
 			return false
 		}
 	}
-	scaled := combined(core.Mul, f.stored.Const(), factors.Reshape(with(repeat(1, w.Rank()), axis, factors.Len())...))
+	scaled := combined(core.Mul, f.stored.Const(), along(axis))
 	if scaled == nil {
 		return false
 	}
@@ -232,7 +243,7 @@ func adjustedInput(op *ir.Op, names ...string) (adjust *ir.Op, c *tensor.Tensor,
 // affine(x × c, w) → affine(x, w × c)
 func scaledInputIntoFilter(b builder, op *ir.Op) bool {
 	mul, factors, constantOp := adjustedInput(op, "tfl.mul")
-	if mul == nil || !isConst(op.Operand(1)) || !b.scaledFilter(op, factors, op.Operand(1).Rank()-1, constantOp) {
+	if mul == nil || !isConst(op.Operand(1)) && !pending(op.Operand(1)) || !b.scaledFilter(op, factors, op.Operand(1).Rank()-1, constantOp) {
 		return false
 	}
 	op.SetOperand(0, mul.Operand(0))

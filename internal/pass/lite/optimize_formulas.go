@@ -116,7 +116,7 @@ func formulaPatterns() (patterns []rewrite.Pattern) {
 			return attrs != nil && b.replace(op, f.op, attrs, c[argument])
 		}, f.roots...)...)
 	}
-	return slices.Concat(patterns, on(fusePReLU, "tfl.add"), on(sumIntoMean, "tfl.mul"))
+	return slices.Concat(patterns, on(fusePReLU, "tfl.add"), on(sumIntoMean, "tfl.mul"), on(centreThenScale, "tfl.add"))
 }
 
 var parametricRelu = shared("add", once("relu", anything.as(argument)),
@@ -131,6 +131,35 @@ func fusePReLU(b builder, op *ir.Op) bool {
 	}
 	alpha := compute(func(c *lower.Context) *ir.Value { return c.Unary(core.Neg, c.Const(slopes.Const())) })
 	return alpha != nil && b.replace(op, "tfl.prelu", nil, x, b.constant(alpha))
+}
+
+// The slots of a normalization.
+const (
+	normInput = iota
+	normScale
+	normMean
+	normOffset
+)
+
+// spreadNormalization is x × scale + (offset − mean × scale), which is how Keras and TensorFlow spell a layer or group norm.
+var spreadNormalization = func() template {
+	s, m, c := anything.as(normScale), anything.that(func(v *ir.Value) bool { return v.Op().Is("tfl.mean", "tfl.reshape") }).as(normMean), anything.that(isConst).as(normOffset)
+	negated := once("mul", once("neg", m), s)
+	shift := either(negated, once("add", negated, c), once("sub", c, once("mul", m, s)))
+	return shared("add", shift, once("mul", s, anything.as(normInput)))
+}()
+
+// x × scale + (offset − mean × scale) → (x − mean) × scale + offset, which is shorter and cancels less
+func centreThenScale(b builder, op *ir.Op) bool {
+	c, ok := spreadNormalization.match(op.Result(0))
+	if !ok || !givesFloat32(op) || c[normInput].Type != op.Result(0).Type || !broadcasts(op, c[normInput].Rank()) {
+		return false
+	}
+	result := b.mul(b.sub(c[normInput], c[normMean]), c[normScale])
+	if c[normOffset] != nil {
+		result = b.add(result, c[normOffset])
+	}
+	return rewrite.Replace(op, result)
 }
 
 // sum(x) × (1 ÷ count) → mean(x)

@@ -10,6 +10,7 @@ import (
 
 var indexPatterns = slices.Concat(
 	on(dropWholeSlice, "tfl.slice"),
+	on(wholeSliceIntoReshape, "tfl.strided_slice"),
 	on(unitStridesIntoSlice, "tfl.strided_slice"),
 	on(endAsOffset, "tfl.strided_slice"),
 	on(dropCountingIndices, "tfl.gather_nd", "tfl.scatter_nd"),
@@ -39,6 +40,13 @@ func keepsAxes(slice *ir.Op, n int) bool {
 // slice(all of x) → x
 func dropWholeSlice(_ builder, op *ir.Op) bool {
 	return keepsAxes(op, op.Operand(0).Rank()) && forward(op, op.Operand(0))
+}
+
+// strided_slice(all of x, forward) → reshape(x)
+func wholeSliceIntoReshape(b builder, op *ir.Op) bool {
+	x, result := op.Operand(0), op.Result(0)
+	return static(x, result) && x.Shape().Len() == result.Shape().Len() && x.Elem() == result.Elem() && sliceEntries(op) != nil && filledWith(op.Operand(3), 1) &&
+		rewrite.Replace(op, b.reshape(x, result.Shape()...))
 }
 
 func unmasked(op *ir.Op) bool {

@@ -167,3 +167,48 @@ func operators(module *ir.Op) (count int) {
 	}
 	return count
 }
+
+func TestLargeFiltersAreComputedOnce(t *testing.T) {
+	const n = 128
+	d := newDice(0)
+	inputs := []*tensor.Tensor{d.tensor(tensor.Float32, 2, n)}
+	module := program(inputs, func(b builder, args []*ir.Value) []*ir.Value {
+		g, x := grower{builder: b, dice: d}, args[0]
+		for layer := range 6 {
+			x = g.inferred("tfl.fully_connected", denseAttrs(false), g.add(x, g.weights(n)), g.transpose(g.weights(n, n), 1, 0), g.weights(n))
+			for range layer % 3 {
+				x = g.mul(x, g.weights(n))
+			}
+			x = g.apply("tfl.relu", x)
+		}
+		return []*ir.Value{x}
+	})
+	want := evaluate(t, lower.New(fold.Rules...), module, inputs)
+	runPasses(t, module, "tfl-optimize")
+	if got := operators(module); got != 6 {
+		t.Errorf("%d ops are left, want the 6 layers", got)
+	}
+	wantClose(t, module, evaluate(t, lower.New(fold.Rules...), module, inputs), want, 0, 1e-4)
+}
+
+func BenchmarkScaledFilters(bench *testing.B) {
+	const channels, layers = 256, 16
+	d := newDice(0)
+	filter, inputs := d.tensor(tensor.Float32, 3, 3, channels, channels), []*tensor.Tensor{tensor.New(tensor.Float32, 1, 4, 4, channels)}
+	source := program(inputs, func(b builder, args []*ir.Value) []*ir.Value {
+		g, x := grower{builder: b, dice: d}, args[0]
+		for layer := range layers {
+			own := filter.Clone()
+			own.SetFloat(0, float64(layer))
+			conv := g.Value("tfl.conv_2d", x.Type, windowAttrs("SAME", []int{1, 1}, []int{1, 1}), x, g.transpose(g.constant(own), 3, 0, 1, 2), g.weights(channels))
+			x = g.apply("tfl.relu", g.mul(conv, g.weights(channels)))
+		}
+		return []*ir.Value{x}
+	})
+	bench.SetBytes(int64(layers * len(filter.Bytes())))
+	for bench.Loop() {
+		if err := optimize(source.Clone(ir.Mapping{}), true, true); err != nil {
+			bench.Fatal(err)
+		}
+	}
+}

@@ -27,9 +27,7 @@ var Passes = []rewrite.Pass{
 	{Name: "tfl-insert-call-once-op", Summary: "Make each entry function run the session's initializers once", Setup: rewrite.Plain(insertCallOnce)},
 	{Name: "tfl-legalize-tf", Summary: "Replace each tf op for which TFLite has a kernel by its tfl op", Setup: setupLegalize},
 	{Name: "tfl-optimize", Summary: "Fuse scales, biases, activations and padding, and simplify", Setup: setupOptimize},
-	{Name: "tfl-push-transpose-through-ewise", Summary: "Move transposes past the ops that do not mind them, so that they cancel", Setup: rewrite.Plain(func(module *ir.Op) error {
-		return rewrite.Apply(module, fold.Patterns(fold.Rules...), sinkPatterns)
-	})},
+	{Name: "tfl-push-transpose-through-ewise", Summary: "Move transposes past the ops that do not mind them, so that they cancel", Setup: setupSink},
 	{Name: "tfl-fuse-lstm", Summary: "Turn a loop over the steps of an LSTM into the fused op", Setup: sweeping(on(fuseLSTM, "tfl.while"))},
 	{Name: "tfl-raise-core", Summary: "Rebuild each op that TFLite cannot run from builtins that it can", Setup: rewrite.Plain(func(module *ir.Op) error { return Raise(module, fold.Rules...) })},
 	{Name: "tfl-runtime-verify", Summary: "List every op that TFLite cannot run", Setup: rewrite.Plain(verify)},
@@ -97,6 +95,11 @@ func setupLayout(options *flag.FlagSet) rewrite.Run {
 	}
 }
 
+func setupSink(options *flag.FlagSet) rewrite.Run {
+	careful := options.Bool("only-if-fewer", false, "leave a function as it is unless that cancels transposes")
+	return rewrite.EachFunc(func(fn *ir.Op) error { return sinkTransposes(fn, *careful) })
+}
+
 func setupCustom(options *flag.FlagSet) rewrite.Run {
 	names := options.String("test-raise-tf-targets", "", "known ops to wrap as well, separated by commas")
 	return rewrite.EachFunc(func(fn *ir.Op) error {
@@ -114,7 +117,7 @@ func fakeQuantOptions(options *flag.FlagSet) *fakeQuant {
 func setupPrepare(options *flag.FlagSet) rewrite.Run {
 	fake := fakeQuantOptions(options)
 	return func(module *ir.Op) error {
-		return rewrite.Apply(module, on(unwrapFakeQuant, "tfl.custom_tf"), fake.preparePatterns(), fold.Patterns(fold.Rules...), preparePatterns)
+		return rewrite.Apply(module, on(unwrapFakeQuant, "tfl.custom_tf"), fake.preparePatterns(), foldingAllButFilters(), preparePatterns)
 	}
 }
 
@@ -138,7 +141,7 @@ func setupOptimize(options *flag.FlagSet) rewrite.Run {
 }
 
 func optimize(module *ir.Op, canonical, fuseInputScales bool) error {
-	patterns := fold.Patterns(fold.Rules...)
+	patterns := foldingAllButFilters()
 	if canonical {
 		patterns = append(patterns, Canonical...)
 	} else {
@@ -148,5 +151,12 @@ func optimize(module *ir.Op, canonical, fuseInputScales bool) error {
 	if fuseInputScales {
 		patterns = append(patterns, on(scaledInputIntoFilter, "tfl.conv_2d", "tfl.depthwise_conv_2d", "tfl.fully_connected")...)
 	}
-	return rewrite.Apply(module, patterns)
+	// Some rewrites wait for a filter's values, and may then put off another scale.
+	const rounds = 4
+	for range rounds {
+		if err := rewrite.Apply(module, patterns); err != nil || !computeFilters(module) {
+			return err
+		}
+	}
+	return sweep(module)
 }
