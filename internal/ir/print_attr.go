@@ -192,6 +192,8 @@ func (p *Printer) dense(a DenseAttr) {
 	case a.typ.Shape().Len() == 0:
 	case splat:
 		p.element(values, 0)
+	case values.DType() == tensor.Bool: // versions of MLIR differ on whether their bytes are packed
+		p.rows(values, a.typ.Shape(), 0)
 	case values.Len() > cmp.Or(p.options.HexAbove, hexAbove) && p.options.HexAbove >= 0 && values.DType() != tensor.String:
 		p.hex(values)
 	default:
@@ -217,13 +219,6 @@ func (p *Printer) rows(values *tensor.Tensor, shape tensor.Shape, first int) int
 
 func (p *Printer) hex(values *tensor.Tensor) {
 	data, mask := values.Bytes(), byte(1<<min(values.DType().Bits(), 8)-1)
-	if values.DType() == tensor.Bool {
-		packed := make([]byte, (len(data)+7)/8)
-		for i, bit := range data {
-			packed[i/8] |= bit << (i % 8)
-		}
-		data, mask = packed, 0xFF
-	}
 	p.Text(`"0x`)
 	for piece := range slices.Chunk(data, flushAt) {
 		out := p.out

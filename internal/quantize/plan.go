@@ -147,7 +147,7 @@ func (p *plan) ownRange(v *ir.Value, storage tensor.DType) quant.Range {
 	// The samples need not have picked every entry of a table.
 	if op.Is("tfl.gather", "tfl.gather_nd", "tfl.select", "tfl.select_v2") {
 		for _, operand := range op.Operands() {
-			if entries, _ := p.seen(operand); passes.IsRealConst(operand) {
+			if entries, _ := p.seen(operand); passes.IsRealConst(operand) && clamped(entries, search.domain).Finite() {
 				r = r.Union(clamped(entries, search.domain))
 			}
 		}

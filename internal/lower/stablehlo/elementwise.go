@@ -34,7 +34,7 @@ var Comparisons = map[string]core.Kind{
 }
 
 var otherElementwise = map[string]single{
-	"convert": convert, "uniform_quantize": convert, "uniform_dequantize": convert, "reduce_precision": reducePrecision,
+	"convert": convert, "uniform_dequantize": convert, "reduce_precision": reducePrecision,
 	"select": selectOp, "chlo.broadcast_select": selectOp,
 	"clamp":           func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Min(c.Max(in[1], in[0]), in[2]) },
 	"chlo.square":     func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Mul(in[0], in[0]) },
@@ -49,7 +49,30 @@ var otherElementwise = map[string]single{
 }
 
 func convert(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
-	return c.Convert(in[0], resultType(op))
+	x, dtype := in[0], resultType(op)
+	if x.DType() == tensor.Float32 && dtype.IsInteger() && dtype.Bits() == 8 && isWhole(x) { // the engine has a kernel for this form
+		return c.Quantize(x, c.Like(x, 1), c.Int(tensor.Int32, 0), dtype)
+	}
+	return c.Convert(x, dtype)
+}
+
+// isWhole reports whether x was rounded, and since then only shifted and clamped by whole numbers.
+func isWhole(x *ir.Value) bool {
+	for op := x.Op(); op.Is(core.Add, core.Max, core.Min); op = x.Op() {
+		by := op.Operand(1).Const()
+		if x = op.Operand(0); by == nil || by.Len() != 1 || by.Float(0) != math.Trunc(by.Float(0)) {
+			return false
+		}
+	}
+	return x.Op().Is(core.RoundEven, core.RoundAway)
+}
+
+// addIntegers merges constant terms, so that a product's offsets become its one bias.
+func addIntegers(c *lower.Context, x, y *ir.Value) *ir.Value {
+	if inner := x.Op(); y.From(core.Constant) != nil && inner.Is(core.Add, core.Sub) && inner.Operand(1).From(core.Constant) != nil {
+		return c.Add(inner.Operand(0), c.Binary(inner.Name(), y, inner.Operand(1)))
+	}
+	return c.Add(x, y)
 }
 
 func selectOp(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
@@ -69,6 +92,9 @@ func conjugate(c *lower.Context, x *ir.Value) *ir.Value {
 
 // binary defines integer division by zero as XLA does: the quotient has every bit set and the remainder is x.
 func binary(c *lower.Context, kind core.Kind, x, y *ir.Value) *ir.Value {
+	if kind == core.Add && x.DType().IsInteger() {
+		return addIntegers(c, x, y)
+	}
 	divides := (kind == core.Div || kind == core.Rem) && y.DType().IsInteger()
 	if !divides || y.Const() != nil && !slices.Contains(y.Const().Floats(), 0) {
 		return c.Binary(kind, x, y)

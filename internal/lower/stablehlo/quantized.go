@@ -89,6 +89,29 @@ func quantize(c *lower.Context, x *ir.Value, q ir.QuantType) *ir.Value {
 	return c.Convert(c.Unary(core.RoundEven, compose.Clamp(&c.Builder, steps, float64(q.Min), float64(q.Max))), q.Storage)
 }
 
+// uniformQuantize uses the engine's own rounding ops where one step of difference is allowed: on live values, and without Exact.
+func uniformQuantize(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	to, _ := op.Result(0).Quant()
+	from, quantized := op.Operand(0).Quant()
+	if c.Exact || in[0].From(core.Constant) != nil || to.Axis != ir.PerTensor || to.Expressed != tensor.Float32 || to.Storage.Bits() != 8 {
+		return elementwise(convert)(c, op, in)
+	}
+	scale, zero := parameters(c, to, 0)
+	switch least, greatest := to.Storage.Range(); {
+	case quantized && from.Storage == tensor.Int32 && slices.Min(from.Zeros()) == 0 && slices.Max(from.Zeros()) == 0:
+		from.Expressed = tensor.Float64
+		unit, _ := parameters(c, from, in[0].Rank())
+		inner, perm := peel(c, in[0], c.Div(unit, c.Float(tensor.Float64, to.Scale())))
+		return []*ir.Value{c.Transpose(c.Requantize(inner[0], inner[1], zero, to.Storage, int(to.Min), int(to.Max)), perm...)}
+	case to.Min == least && to.Max == greatest:
+		if quantized {
+			in[0] = dequantize(c, in[0], from)
+		}
+		return []*ir.Value{c.Quantize(c.Convert(in[0], tensor.Float32), scale, zero, to.Storage)}
+	}
+	return elementwise(convert)(c, op, in)
+}
+
 // promote converts v, whose source element type is from, to the element type of a region's argument.
 func promote(c *lower.Context, v *ir.Value, from, to ir.Type) *ir.Value {
 	source, quantized := from.(ir.QuantType)

@@ -4,6 +4,7 @@ package stablehlo
 import (
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
@@ -24,7 +25,8 @@ func init() {
 		addBinary(name, func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return binary(c, kind, in[0], in[1]) })
 	}
 	addBinary("compare", compare)
-	add("add", storedIf(addsExactly, onStored(func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Add(in[0], in[1]) })))
+	add("uniform_quantize", uniformQuantize)
+	add("add", storedIf(addsExactly, onStored(func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return binary(c, core.Add, in[0], in[1]) })))
 	for name, rule := range map[string]single{"dot": dot, "dot_general": dotGeneral, "convolution": convolution, "dynamic_conv": convolution} {
 		add(name, storedIf(sumsExactly, lower.Single(rule)))
 	}

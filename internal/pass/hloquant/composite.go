@@ -185,6 +185,10 @@ func (c *composite) allowsChannels(product *ir.Op) bool {
 
 func (c *composite) weightType(product *ir.Op, axis, biasAxis int, input ir.QuantType) ir.QuantType {
 	if t, ok := c.types[1].(ir.QuantType); ok {
+		if t.Zero() != 0 { // StableHLO allows the right factor no zero point
+			t = quant.Narrow(tensor.Int8).FitSymmetric(ir.PerTensor, quant.Span(t))
+			c.operands[1], c.types[1] = requantized(ir.Before(c.call), c.call.Operand(1), t), t
+		}
 		return t
 	}
 	grid := quant.Full(tensor.Int8)

@@ -12,6 +12,7 @@ import (
 	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
 	"github.com/quern-ml/quern/internal/pass/generic"
 	"github.com/quern-ml/quern/internal/pass/stablehlo"
+	"github.com/quern-ml/quern/internal/pass/tfquant"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
@@ -42,10 +43,16 @@ func PreCalibrate(module *ir.Op) error {
 	return inTurn(module, stablehlo.InlineAll, stablehlo.ChannelsLast, fuseAffine, lift, insertAggregators)
 }
 
+func insertAggregators(module *ir.Op) error {
+	tfquant.InsertAggregators(module, tfquant.Methods["MIN_MAX"])
+	rewrite.GatherConstants(module)
+	return nil
+}
+
 // PostCalibrate quantizes a program whose aggregators have the attributes "min" and "max". Unless unpacked, the result has quantized types.
 func PostCalibrate(module *ir.Op, unpacked bool) error {
 	composites := func(module *ir.Op) error { return quantizeComposites(module, true) }
-	if err := inTurn(module, recordRanges, composites, generic.Inline); err != nil || !unpacked {
+	if err := inTurn(module, tfquant.AggregatorsToStats, composites, generic.Inline); err != nil || !unpacked {
 		return err
 	}
 	return unpack(module)
