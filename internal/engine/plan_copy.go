@@ -64,19 +64,19 @@ func byteStep(name string, views ...*view) (*step, []*view) {
 	return s, raw
 }
 
-// transpose copies whole vectors if the views' 4-byte elements are adjacent along different axes, and reports whether it did.
+// transpose copies whole vectors if the views' elements are adjacent along different axes, and reports whether it did.
 func (p *planner) transpose(to, from *view) bool {
 	const shortest = 3
 	inner := func(v *view) int {
 		for axis, extent := range v.shape {
-			if extent >= shortest && v.strides[axis] == 4 {
+			if extent >= shortest && v.strides[axis] == v.dtype.Size() {
 				return axis
 			}
 		}
 		return -1
 	}
 	lane, column := inner(to), inner(from)
-	if to.dtype.Size() != 4 || from.offsets != nil || lane < 0 || column < 0 || lane == column {
+	if to.dtype.Size() > 4 || from.offsets != nil || lane < 0 || column < 0 || lane == column {
 		return false
 	}
 	order := slices.DeleteFunc(straight(len(to.shape)), func(w walk) bool { return w.axis == lane || w.axis == column })
@@ -85,8 +85,11 @@ func (p *planner) transpose(to, from *view) bool {
 	for _, w := range order {
 		s.extents = append(s.extents, to.shape[w.axis])
 	}
-	s.access(from.walked(strided{axes: order}, s.extents), false)
-	s.access(to.walked(strided{axes: order}, s.extents), true)
+	for _, v := range [...]*view{from, to} {
+		moved := v.walked(strided{axes: order}, s.extents)
+		moved.dtype = [...]tensor.DType{1: tensor.Uint8, 2: tensor.Int16, 4: tensor.Float32}[v.dtype.Size()]
+		s.access(moved, v == to)
+	}
 	if tensor.Shape(s.extents[:len(order)-2]).Len() == 1 {
 		s.rowUnit = p.Target.Lanes
 	}

@@ -186,7 +186,7 @@ func (f *fusion) store(member *node) {
 		to.dtype = source.dtype
 	}
 	store.Value = f.value(member, source)
-	if to.dtype == tensor.Int32 { // a product's own bits
+	if to.dtype == tensor.Int32 { // an integer's own bits, not a float to round
 		to.dtype = tensor.Float32
 	} else if to.dtype.IsInteger() {
 		least, greatest := to.dtype.Range()

@@ -47,18 +47,21 @@ func (f *fusion) product(w *product) {
 
 	// The depth axes along which the input's elements all touch become one run, and the kernel counts it in steps.
 	runAxis, run := len(x.shape)-1, last(x.shape)
-	for runAxis > lane+1 && (x.shape[runAxis-1] == 1 || x.strides[runAxis-1] == run*w.operand.Size()) {
+	for runAxis > lane+1 && (x.shape[runAxis-1] == 1 || x.strides[runAxis-1] == run*x.dtype.Size()) {
 		runAxis--
 		run *= x.shape[runAxis]
 	}
-	perStep := k.Group() * k.Split
+	perStep := 4 / x.dtype.Size() * k.Split
 	s.extents = slices.Concat(s.extents, x.shape[lane+1:runAxis], []int{ceilDiv(run, perStep)})
 	s.depth = len(s.extents) - lane - 1
 	input := *x
 	input.strides = append(slices.Clone(x.strides[:runAxis]), 4*k.Split)
 	input.strides[lane] = 0
+	if input.dtype == tensor.Int32 { // pairs of int16
+		input.dtype = w.operand
+	}
 	s.access(&input, false)
-	s.operands[0].high = (k.Split-1)*max(k.PixelStride, 0) + min(run, perStep)*w.operand.Size() - w.operand.Size()
+	s.operands[0].high = (k.Split-1)*max(k.PixelStride, 0) + (min(run, perStep)-1)*x.dtype.Size()
 	s.operands[0].low = (k.Split - 1) * min(k.PixelStride, 0)
 
 	steps := tensor.Shape(s.extents[lane+1:]).Len()
@@ -86,7 +89,7 @@ func (f *fusion) product(w *product) {
 	if rows == 1 && columns == tensor.Shape(s.extents[:lane]).Len() && slices.Contains(s.extents[:lane], columns) {
 		s.rowUnit = 8
 	}
-	s.multiplyAdds = n.shape.Len() * x.shape[lane+1:].Len()
+	s.multiplyAdds = n.shape.Len() * x.shape[lane+1:].Len() * x.dtype.Size() / w.operand.Size()
 	s.cycles = float64(n.shape[:lane].Len()*k.Split*ceilDiv(n.shape[lane], target.Lanes)) * float64(steps) / 2
 	if k.Paired {
 		s.name, s.cycles = "paired "+s.name, s.cycles*0.7

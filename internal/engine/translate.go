@@ -22,6 +22,8 @@ type translator struct {
 	nodes  map[*ir.Value]*node
 	floats map[*ir.Value]*node
 	pads   map[*node][]padding
+	// concats holds the latest concatenation that starts with each value.
+	concats map[*ir.Value]*ir.Op
 	// origins holds, for each value that is an elementwise function of one 8-bit value alone, the earliest such value.
 	origins map[*ir.Value]origin
 	layer   string
@@ -31,7 +33,7 @@ type translator struct {
 
 func translate(g graph, options Options) (results []*node, rearranged bool) {
 	t := &translator{graph: g, Options: options, bytes: tensor.Uint8,
-		nodes: map[*ir.Value]*node{}, floats: map[*ir.Value]*node{}, pads: map[*node][]padding{}}
+		nodes: map[*ir.Value]*node{}, floats: map[*ir.Value]*node{}, pads: map[*node][]padding{}, concats: map[*ir.Value]*ir.Op{}}
 	if options.Target.Bytes != tensor.Invalid {
 		t.bytes = options.Target.Bytes
 	}
@@ -180,15 +182,24 @@ func (t *translator) storedScalar(c *tensor.Tensor) *tensor.Tensor {
 	return c
 }
 
+// concat builds on an earlier concatenation of its first parts, so that an array that grows layer by layer is never copied.
 func (t *translator) concat(op *ir.Op) *node {
-	v, axis := op.Result(0), op.Int("axis")
-	var work assembled
+	v, axis, operands := op.Result(0), op.Int("axis"), op.Operands()
 	var parts []*node
-	at := 0
-	for _, part := range op.Operands() {
+	for _, part := range operands {
 		parts = append(parts, t.node(part))
+	}
+	if earlier := t.concats[operands[0]]; earlier != nil && earlier.Int("axis") == axis {
+		if n := len(earlier.Operands()); n < len(operands) && slices.Equal(earlier.Operands(), operands[:n]) {
+			parts = slices.Replace(parts, 0, n, t.node(earlier.Result(0)))
+		}
+	}
+	t.concats[operands[0]] = op
+	var work assembled
+	at := 0
+	for _, part := range parts {
 		work.places = append(work.places, strided{withExtent(make([]int, v.Rank()), axis, at), straight(v.Rank())})
-		at += part.Shape()[axis]
+		at += part.shape[axis]
 	}
 	return t.new(work, parts[0].dtype, v.Shape(), parts...)
 }

@@ -29,14 +29,10 @@ func isDepthwise(p *ir.Op) bool {
 
 // conv returns a node with the convolution's elements, in any shape.
 func (t *translator) conv(c convolution) *node {
-	if n := t.depthwise(c); n != nil {
-		return n
-	}
-	if n := t.winograd(c); n != nil {
-		return n
-	}
-	if n := t.phased(c); n != nil {
-		return n
+	for _, algorithm := range [...]func(convolution) *node{t.depthwise, t.winograd, t.phased, t.fewChannels} {
+		if n := algorithm(c); n != nil {
+			return n
+		}
 	}
 	spatial, groups := len(c.shape)-2, c.groups()
 	xWalks, wWalks := []walk{{0, 1}}, make([]walk, 1+spatial)
@@ -61,11 +57,41 @@ func (t *translator) conv(c convolution) *node {
 // padded returns the input, spread and padded along its spatial axes with what stands for zero.
 func (t *translator) padded(c convolution, low, high []int) *node {
 	around := func(spatial []int) []int { return slices.Concat([]int{0}, spatial, []int{0}) }
-	x := t.pad(c.x, around(low), around(high), around(gaps(c.window.Spread)), tensor.FromInts(c.operand, c.xZero))
-	if e := x.asElementwise(); e != nil && e.cheap { // a view would go beneath it, and each tap would store its own copy
-		return t.new(&elementwise{apply: e.apply, moves: e.moves, flips: e.flips}, x.dtype, x.shape, x.in...)
+	return t.settled(t.pad(c.x, around(low), around(high), around(gaps(c.window.Spread)), tensor.FromInts(c.operand, c.xZero)))
+}
+
+// fewChannels does a convolution whose pixels are shorter than a vector, by taking each row of taps as one run of elements.
+// A run of floats that a split would not divide is lengthened with zero weights.
+func (t *translator) fewChannels(c convolution) *node {
+	axis, channels := len(c.shape)-3, last(c.x.shape)
+	if axis < 0 || channels >= t.Target.Lanes || c.groups() > 1 || c.window.Dilations[axis] != 1 || c.taps()[axis] == 1 {
+		return nil
 	}
-	return x
+	run, high, w := c.taps()[axis]*channels, slices.Clone(c.window.High), c.w
+	w = w.Reshape(append(slices.Clone(w.Shape()[:axis+1]), run)...)
+	if split := t.Target.Lanes / gcd(last(c.shape), t.Target.Lanes); c.operand == tensor.Float32 && split == 2 && run%2 == 1 && run > 4 && !t.literal {
+		longer := tensor.New(w.DType(), withExtent(w.Shape(), axis+1, run+1)...)
+		for i := range w.Len() / run {
+			copy(longer.Bytes()[i*(run+1)*w.DType().Size():], w.Reshape(w.Len()/run, run).Slice(i, i+1).Bytes())
+			longer.SetInt(i*(run+1)+run, int64(c.wZero))
+		}
+		w, t.rearranged = longer, true
+		high[axis]++
+	}
+	x := t.padded(c, c.window.Low, high)
+	x = x.reshape(withExtent(x.shape[:axis+2], axis+1, x.shape[axis+1:].Len())...)
+	xWalks := []walk{{0, 1}}
+	for i, stride := range c.window.Strides {
+		xWalks = append(xWalks, walk{1 + i, stride})
+	}
+	xWalks[1+axis].step *= channels
+	xWalks = append(xWalks, walk{})
+	for i, dilation := range c.window.Dilations {
+		xWalks = append(xWalks, walk{1 + i, dilation})
+	}
+	full := tensor.Shape(slices.Concat(c.shape, w.Shape()[1:]))
+	weights := constantView(w).walked(strided{axes: append(make([]walk, axis+2), straight(w.Rank())...)}, full)
+	return t.multiply(&product{arithmetic: c.arithmetic, depth: axis + 1, weights: weights}, x.viewed(strided{axes: xWalks}, withExtent(full, axis+2, 1)), c.dtype)
 }
 
 // depthwise returns nil unless each channel of an image or a sequence is convolved by itself.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/kernel/expr"
+	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -151,15 +153,34 @@ func (t *translator) matMul(p *ir.Op, a arithmetic, x *node, dtype tensor.DType)
 	}
 	wView := strided{axes: append(stretch(w.Shape()[:w.Rank()-2], rank-2), walk{}, walk{outputs, 1}, walk{along, 1})}
 	wShape := append(slices.Clone(shape), depth)
-	x = x.viewed(strided{axes: xWalks}, withExtent(wShape, rank-1, 1))
+	rows := func(x *node) *node { return t.settled(x).viewed(strided{axes: xWalks}, withExtent(wShape, rank-1, 1)) }
 	if c := w.Const(); c != nil {
-		return t.multiply(&product{arithmetic: a, depth: 1, weights: constantView(c).walked(wView, wShape)}, x, dtype)
+		return t.multiply(&product{arithmetic: a, depth: 1, weights: constantView(c).walked(wView, wShape)}, rows(x), dtype)
 	}
 	weights := t.shifted(t.node(w), -a.wZero-t.shift(w.DType()), tensor.Float32)
-	if weights != t.node(w) { // the conversion is stored once, not once for each row that the view repeats it for
-		weights.asElementwise().cheap = false
+	work := &product{arithmetic: arithmetic{operand: tensor.Float32}, depth: 1}
+	if isByte(p.Operand(0).DType()) && depth%2 == 0 {
+		work.operand, wShape[rank] = tensor.Int16, depth/2
+		x, weights = t.wordPairs(x, len(x.shape)-1), t.wordPairs(weights, along)
 	}
-	return t.new(&product{arithmetic: arithmetic{operand: tensor.Float32}, depth: 1}, dtype, shape, x, weights.viewed(wView, wShape))
+	return t.new(work, dtype, shape, rows(x), t.settled(weights).viewed(wView, wShape))
+}
+
+// settled returns x as a node that a view will not go beneath, so that it is stored once and not once for each repeat in the view.
+func (t *translator) settled(x *node) *node {
+	if e := x.asElementwise(); e != nil && e.cheap {
+		return t.new(&elementwise{apply: e.apply, moves: e.moves, flips: e.flips}, x.dtype, x.shape, x.in...)
+	}
+	return x
+}
+
+// wordPairs packs small integers from the two halves of an axis into the two int16 of each int32.
+func (t *translator) wordPairs(x *node, axis int) *node {
+	half := withExtent(x.shape, axis, x.shape[axis]/2)
+	return t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
+		high := g.Add(in[1], g.Compare(isa.Less, in[0], g.Const(0))) // a negative low half borrows from it
+		return g.Unary(isa.FloatToInt, g.MulAdd(high, g.Const(1<<16), in[0]))
+	}, tensor.Int32, x.slice(nil, half), x.slice(withExtent(make([]int, len(half)), axis, half[axis]), half))
 }
 
 // multiply returns the node for a product with constant weights, splitting it if its outputs would leave lanes idle.

@@ -31,6 +31,9 @@ func (t *translator) reduction(op *ir.Op) *node {
 		return nil
 	}
 	r := reduction{combine: combiner.op, identity: combiner.identity}
+	if x.DType() != tensor.Float32 { // there is no NaN to keep
+		r.combine = map[isa.Op]isa.Op{isa.Max: isa.AtLeast, isa.Min: isa.AtMost}[r.combine]
+	}
 	if op.Is(core.Reduce) {
 		return t.reduce(r, t.node(x), op.Ints("axes")).reshape(op.Result(0).Shape()...)
 	}
@@ -80,15 +83,20 @@ func wholeAxes(from, to tensor.Shape, taps []int) []int {
 // A long reduction goes in two stages. The first has many independent sums, which keeps the adders busy,
 // lets threads and strips share the work, and makes rounding errors grow more slowly.
 func (t *translator) reduce(r reduction, x *node, axes []int) *node {
-	const longest = 512
 	var shape tensor.Shape
 	r.window.axes, r.depth, r.across = nil, nil, last(axes) == len(x.shape)-1
 	count := 1
 	for _, axis := range axes {
 		count *= x.shape[axis]
 	}
+	results, longest := x.shape.Len()/count, 512
 	if r.across {
 		count /= t.Target.Lanes
+	} else {
+		results = ceilDiv(results, t.Target.Lanes)
+	}
+	if results < 4 {
+		longest = max(32, min(count/8, longest))
 	}
 	pieces := 1
 	if outer := x.shape[axes[0]]; count > longest && len(axes) > 1 {

@@ -30,9 +30,6 @@ type Product struct {
 	Prefetch bool
 }
 
-// Group returns the number of elements in one lane of operand 0.
-func (p Product) Group() int { return 4 / p.Type.Size() }
-
 // Terms returns the number of weight vectors that each sum takes in some steps.
 func (p Product) Terms(steps int) int {
 	if p.Paired {

@@ -1,25 +1,41 @@
 package kernel
 
-import "github.com/quern-ml/quern/internal/kernel/isa"
+import (
+	"slices"
 
-// Transpose copies 4-byte elements from operand 0, where they are adjacent along the last position axis,
+	"github.com/quern-ml/quern/internal/kernel/isa"
+)
+
+// Transpose copies elements of up to four bytes from operand 0, where they are adjacent along the last position axis,
 // to operand 1, where they are adjacent along the lane axis. It has no epilogue.
 type Transpose struct{}
 
 func (Transpose) generate(g *generator) {
 	g.insertAxis(0)
-	lane := g.LaneAxis()
+	lane, t := g.LaneAxis(), g.Operands[0].Type
 	g.tiles(1, g.lanes, func(_, columns int) {
 		g.along(lane, g.lanes, func(lanes int) {
 			vectors := g.takeMany(g.lanes)
 			for i := range lanes {
-				g.LoadBytes(vectors[i], g.mem(0, slot{lane: i}), 4*columns)
+				if narrow(t) {
+					g.Load(vectors[i], g.mem(0, slot{lane: i}), t, columns)
+				} else {
+					g.LoadBytes(vectors[i], g.mem(0, slot{lane: i}), 4*columns)
+				}
 			}
 			for width := 1; width < g.lanes; width *= 2 {
 				vectors = g.interleaveHalves(vectors)
 			}
+			var narrowed []isa.Stored
 			for i := range columns {
-				g.StoreBytes(g.mem(1, slot{column: i}), vectors[i], 4*lanes)
+				if to := g.mem(1, slot{column: i}); narrow(t) {
+					narrowed = append(narrowed, isa.Stored{Vec: vectors[i], Mem: to, Lanes: lanes})
+				} else {
+					g.StoreBytes(to, vectors[i], 4*lanes)
+				}
+			}
+			for group := range slices.Chunk(narrowed, inFlight) {
+				g.Store(group, isa.Narrowing{Type: t})
 			}
 			g.release(vectors...)
 		})

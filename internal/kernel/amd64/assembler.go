@@ -189,6 +189,8 @@ func (a *assembler) Unary(op isa.Op, dst, x isa.Vec) {
 		a.vector(vsqrtps, dst, 0, reg(x))
 	case isa.IntToFloat:
 		a.vector(vcvtdq2ps, dst, 0, reg(x))
+	case isa.FloatToInt:
+		a.vector(vcvtps2dq, dst, 0, reg(x))
 	case isa.ShiftLeft23:
 		a.encode(vpshiftd, 6, dst, reg(x), imm(23))
 	case isa.ShiftRight23:

@@ -87,6 +87,7 @@ const (
 	Ceil
 	Trunc
 	IntToFloat
+	FloatToInt
 	ShiftLeft23  // moves the low bits into a float's exponent
 	ShiftRight23 // the reverse, filling with zeros
 )
