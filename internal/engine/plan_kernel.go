@@ -42,6 +42,7 @@ func (p *planner) kernel(g *group) {
 	}
 	f.step.extents = slices.Clone(f.shape)
 	graph := &f.step.epilogue
+	graph.Scales = p.Target.Scales
 	var results []expr.Ref
 	switch w := first.work.(type) {
 	case *product:
@@ -209,7 +210,7 @@ func (f *fusion) transform(w transformed) []expr.Ref {
 func (f *fusion) reduction(r *reduction) {
 	s, x := f.step, f.first().in[0]
 	s.name, s.depth, s.extents = "reduce", len(r.depth), append(s.extents, r.depth...)
-	k := kernel.Reduce{Combine: r.combine, Identity: r.identity, Inner: &expr.Graph{}, Across: r.across}
+	k := kernel.Reduce{Combine: r.combine, Identity: r.identity, Inner: &expr.Graph{Scales: f.Target.Scales}, Across: r.across}
 	k.Value = expand(k.Inner, x, func(leaf *node) expr.Ref {
 		v := f.lanesAdjacent(f.view(leaf).broadcast(x.shape), len(x.shape)-1)
 		return k.Inner.Load(s.access(v.walked(r.window, s.extents), false))

@@ -112,7 +112,7 @@ func (t *translator) operandType(p *ir.Op, bias *tensor.Tensor) tensor.DType {
 	switch wide := p.Result(0).DType() == tensor.Int64; {
 	case least < math.MinInt16 || greatest > math.MaxInt16 || wide && !fitsInt32(p, bias):
 		return tensor.Float32
-	case isByte(x.DType()) && t.Target.Bytes != tensor.Invalid && least >= math.MinInt8 && greatest <= math.MaxInt8:
+	case isByte(x.DType()) && t.Target.Bytes != tensor.Invalid && least >= math.MinInt8 && greatest <= math.MaxInt8 && (t.Target.Interleaves || !isDepthwise(p)):
 		return t.bytes
 	case isDepthwise(p):
 		return tensor.Float32 // a few taps of 8 bits sum exactly

@@ -96,6 +96,8 @@ const loopBody = 48
 func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int, ahead float64) {
 	vectors, last := ceilDiv(lanes, g.lanes), len(g.Extents)-1
 	tile := isa.Tile{Type: p.Type, Split: p.Split}
+	slices.Sort(g.free)
+	slices.Reverse(g.free)
 	totals := g.takeMany(rows * columns * p.Split * vectors)
 	tile.Sums = slices.Collect(slices.Chunk(totals, vectors))
 	biasBytes := p.start(g, tile.Sums)
@@ -136,7 +138,7 @@ func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int,
 		case axis == last && short:
 			multiply(g.Extents[last])
 		case axis == last:
-			g.along(last, unrolling(g.Extents[last], ceilDiv(loopBody, each)), multiply)
+			g.along(last, unrolling(g.Extents[last], ceilDiv(loopBody, each), g.target.Stride), multiply)
 		case short:
 			g.unrolled(axis, func(int) { walk(axis + 1) })
 		default:
@@ -159,9 +161,10 @@ func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int,
 	g.finish(epilogue, g.slots(rows, columns, lanes), totals)
 }
 
-// unrolling returns a number of steps near the wanted one, preferring one that leaves no remainder.
-func unrolling(steps, wanted int) int {
-	for n := wanted; n <= 2*wanted; n++ {
+// unrolling returns a multiple of stride near the wanted number of steps, preferring one that leaves no remainder.
+func unrolling(steps, wanted, stride int) int {
+	wanted = ceilDiv(wanted, stride) * stride
+	for n := wanted; n <= 2*wanted; n += stride {
 		if steps%n == 0 {
 			return n
 		}

@@ -44,9 +44,9 @@ func (p Product) spare(target *isa.Target, pixels, vectors int) int {
 }
 
 // stepCycles models a core that starts two multiplications, two additions and two loads in a cycle, and six instructions in all.
-func (p Product) stepCycles(pixels, vectors int, weightCycles float64) float64 {
+func (p Product) stepCycles(target *isa.Target, pixels, vectors int, weightCycles float64) float64 {
 	const latency = 4
-	sums, loads := float64(pixels*vectors), float64(pixels+vectors)
+	sums, loads := float64(pixels*vectors), float64(pixels)/float64(target.Stride)+float64(vectors)
 	work := max(sums/2, latency)
 	if p.Paired {
 		work = max(sums/3, (4*sums/3+loads)/5.5, latency)
@@ -65,7 +65,7 @@ func (p Product) bestTile(target *isa.Target, rows, columns, vectors, steps, epi
 	most := 0
 	for pixels := p.Split; pixels <= maxTilePixels && pixels*vectors+max(p.spare(target, pixels, vectors), epilogueSpare) <= target.Vectors; pixels += p.Split {
 		most++
-		cycles[most] = float64(steps)*p.stepCycles(pixels, vectors, weightCycles) + overhead
+		cycles[most] = float64(steps)*p.stepCycles(target, pixels, vectors, weightCycles) + overhead
 	}
 	best := tileShape{1, 1, math.Inf(1)}
 	for tileRows := 1; tileRows <= min(rows, most); tileRows++ {

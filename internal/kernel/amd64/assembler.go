@@ -4,9 +4,7 @@
 package amd64
 
 import (
-	"bytes"
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/kernel/isa"
@@ -67,12 +65,8 @@ func (a *assembler) Advance(p isa.Ptr, bytes int) {
 }
 
 func (a *assembler) AdvanceBy(p isa.Ptr, steps []int, counter isa.Ptr) {
-	var table []byte
-	for i := len(steps) - 1; i >= 0; i-- { // the counter runs down to 1
-		table = binary.LittleEndian.AppendUint64(table, uint64(steps[i]))
-	}
-	a.address(a.Data(table))
-	a.scalar(pointers[p], operand{mode: indexed, base: rax, index: pointers[counter], scaleLog: 3, offset: -8}, 0x03)
+	a.address(a.pool.Steps(steps))
+	a.scalar(pointers[p], operand{mode: indexed, base: rax, index: pointers[counter], scaleLog: 3}, 0x03)
 }
 
 // address loads RAX.
@@ -92,27 +86,7 @@ func (a *assembler) Loop(counter isa.Ptr, n int, body func()) {
 
 func (a *assembler) Prefetch(m isa.Mem) { a.scalar(1, mem(m), 0x0F, 0x18) } // prefetcht0
 
-func (a *assembler) Data(data []byte) isa.Mem {
-	align := 4
-	if len(data) >= a.size {
-		align = a.size
-	}
-	for at := 0; at+len(data) <= len(a.pool); at += align {
-		if bytes.HasPrefix(a.pool[at:], data) {
-			return isa.Mem{Base: isa.Pool, Offset: at}
-		}
-	}
-	a.pool = append(append(a.pool, make([]byte, -len(a.pool)&(align-1))...), data...)
-	return isa.Mem{Base: isa.Pool, Offset: len(a.pool) - len(data)}
-}
-
-func (a *assembler) repeated(bits uint32, count int) isa.Mem {
-	var data [32]byte
-	for i := range count {
-		binary.LittleEndian.PutUint32(data[4*i:], bits)
-	}
-	return a.Data(data[:4*count])
-}
+func (a *assembler) Data(data []byte) isa.Mem { return a.pool.Add(data, min(len(data), a.size)) }
 
 // operand may use the scratch register.
 func (a *assembler) operand(src isa.Src) operand {
@@ -123,13 +97,13 @@ func (a *assembler) operand(src isa.Src) operand {
 		return mem(src.Mem)
 	case a.size == 64:
 		if src.Place == isa.Immediate {
-			src.Mem = a.repeated(src.Bits, 1)
+			src.Mem = a.pool.Repeated(src.Bits, 1)
 		}
 		rm := mem(src.Mem)
 		rm.broadcast = true
 		return rm
 	case src.Place == isa.Immediate:
-		return mem(a.repeated(src.Bits, 8))
+		return mem(a.pool.Repeated(src.Bits, 8))
 	}
 	a.Move(a.temporary(), src)
 	return reg(a.scratch)
@@ -147,7 +121,7 @@ func (a *assembler) Move(dst isa.Vec, src isa.Src) {
 	case src.Bits == 0:
 		a.encode(binaryOpcodes[isa.Xor], dst, dst, reg(dst), sized(16))
 	default:
-		a.vector(vbroadcastss, dst, 0, mem(a.repeated(src.Bits, 1)))
+		a.vector(vbroadcastss, dst, 0, mem(a.pool.Repeated(src.Bits, 1)))
 	}
 }
 
@@ -189,6 +163,8 @@ func (a *assembler) Unary(op isa.Op, dst, x isa.Vec) {
 		a.vector(vsqrtps, dst, 0, reg(x))
 	case isa.IntToFloat:
 		a.vector(vcvtdq2ps, dst, 0, reg(x))
+	case isa.Fraction:
+		a.encode(vreduceps, dst, 0, reg(x), imm(roundings[isa.RoundEven]))
 	case isa.FloatToInt:
 		a.vector(vcvtps2dq, dst, 0, reg(x))
 	case isa.ShiftLeft23:
@@ -285,30 +261,18 @@ func (a *assembler) pack(vectors []isa.Stored, to isa.Narrowing) isa.Vec {
 
 // storeNarrow implements Store, given what undoes pack's order and what writes a part of a vector.
 func (a *assembler) storeNarrow(vectors []isa.Stored, to isa.Narrowing, order func(isa.Vec), write func(m isa.Mem, v isa.Vec, start, bytes int)) {
-	size := to.Type.Size()
-	each := a.size / 4 * size
-	for len(vectors) > 0 {
-		group := vectors[:min(len(vectors), 4/size)]
-		vectors = vectors[len(group):]
+	for group := range slices.Chunk(vectors, 4/to.Type.Size()) {
 		v := a.pack(group, to)
 		order(v)
-		for i := 0; i < len(group); {
-			first, bytes := i, group[i].Lanes*size
-			for i++; i < len(group) && bytes == (i-first)*each && group[i].Mem == group[first].Mem.Plus(bytes); i++ {
-				bytes += group[i].Lanes * size
-			}
-			write(group[first].Mem, v, first*each, bytes)
+		for run := range isa.Runs(group, a.size/4, to.Type.Size()) {
+			write(run.Mem, v, run.Start, run.Bytes)
 		}
 	}
 }
 
 // gather starts Lookup: it leaves the indices in scratch and returns the table's entries as an operand.
 func (a *assembler) gather(index isa.Vec, table *[256]float32) operand {
-	data := make([]byte, 0, 4*len(table))
-	for _, entry := range table {
-		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(entry))
-	}
-	a.address(a.Data(data))
+	a.address(a.pool.Table(table))
 	a.vector(vcvtps2dq, a.temporary(), 0, reg(index))
 	a.vector(binaryOpcodes[isa.And], a.scratch, a.scratch, a.operand(isa.Src{Place: isa.Immediate, Bits: 255}))
 	return operand{mode: indexed, base: rax, index: register(a.scratch), scaleLog: 2}

@@ -7,7 +7,7 @@ import (
 
 // AVX2 needs AVX2 and FMA. It multiplies integers as 16-bit pairs, because vpmaddubsw can saturate.
 var AVX2 = &isa.Target{
-	Name: "avx2", Lanes: 8, Vectors: 15, Pointers: len(pointers), Cache: 512 << 10, Split: true, Spare: spare,
+	Name: "avx2", Lanes: 8, Vectors: 15, Pointers: len(pointers), Cache: 512 << 10, Split: true, Stride: 1, Spare: spare,
 	New: func() isa.Assembler { return &avx2{newAssembler(32, 15)} },
 }
 
@@ -20,18 +20,6 @@ var (
 	avx2ByteOrder = lanesOf(8, func(lane int) int { return lane/2 + lane%2*4 })
 )
 
-// pieces covers the bytes from start to end, within 16, with aligned elements.
-func pieces(start, end int, each func(at, size int)) {
-	for at := start; at < end; {
-		size := 8
-		for at%size != 0 || at+size > end {
-			size /= 2
-		}
-		each(at, size)
-		at += size
-	}
-}
-
 func (a *avx2) LoadBytes(dst isa.Vec, m isa.Mem, bytes int) {
 	if a.plainMove(dst, m, bytes, vmovupsLoad, vmovqLoad, vmovdLoad) {
 		return
@@ -43,9 +31,9 @@ func (a *avx2) LoadBytes(dst isa.Vec, m isa.Mem, bytes int) {
 		return
 	}
 	a.Move(dst, isa.Src{Place: isa.Immediate})
-	pieces(0, bytes, func(at, size int) {
+	for at, size := range isa.Pieces(0, bytes) {
 		a.encode(inserts[size], dst, dst, mem(m.Plus(at)), imm(byte(at/size)).sized(16))
-	})
+	}
 }
 
 func (a *avx2) StoreBytes(m isa.Mem, src isa.Vec, bytes int) { a.storePart(m, src, 0, bytes) }
@@ -62,9 +50,9 @@ func (a *avx2) storePart(m isa.Mem, v isa.Vec, start, bytes int) {
 		a.storePart(m, v, start, 16-start)
 		a.storePart(m.Plus(16-start), v, 16, start+bytes-16)
 	default:
-		pieces(start, start+bytes, func(at, size int) {
+		for at, size := range isa.Pieces(start, start+bytes) {
 			a.encode(extracts[size], v, 0, mem(m.Plus(at-start)), imm(byte(at/size)).sized(16))
-		})
+		}
 	}
 }
 
@@ -87,7 +75,7 @@ func (a *avx2) Store(vectors []isa.Stored, to isa.Narrowing) {
 	}, a.storePart)
 }
 
-func (a *avx2) Interleave(isa.Vec, []isa.Mem) { panic("amd64: AVX2 has no byte products") }
+func (a *avx2) Interleave(isa.Vec, []isa.Mem) { panic("amd64: AVX2 does not interleave") }
 
 func (a *avx2) Binary(op isa.Op, dst, x isa.Vec, y isa.Src) {
 	if op != isa.Max && op != isa.Min {

@@ -11,7 +11,7 @@ import (
 // AVX512 needs AVX-512 F, BW, DQ, VL, VBMI and VNNI: Ice Lake, Zen 4 or later.
 var AVX512 = &isa.Target{
 	Name: "avx512", Lanes: 16, Vectors: 31, Pointers: len(pointers), Cache: 1 << 20,
-	Bytes: tensor.Uint8, ByteTables: true, Split: true, Spare: spare,
+	Bytes: tensor.Uint8, ByteTables: true, Interleaves: true, Scales: true, Split: true, Stride: 1, Spare: spare,
 	New: func() isa.Assembler { return &avx512{assembler: newAssembler(64, 31)} },
 }
 

@@ -80,7 +80,7 @@ func (f form) sized(size int) form { f.size = size; return f }
 type encoder struct {
 	size   int // bytes in a vector: 32 selects VEX and 64 EVEX
 	code   []byte
-	pool   []byte
+	pool   isa.Constants
 	fixups []fixup
 }
 

@@ -40,6 +40,7 @@ var (
 	vcvtps2dq  = opcode{p66, t0F, 0x5B, false, 0}
 	vsqrtps    = opcode{pNone, t0F, 0x51, false, 0}
 	vroundps   = opcode{p66, t0F3A, 0x08, false, 0}
+	vreduceps  = opcode{p66, t0F3A, 0x56, false, 0}
 	vpshiftd   = opcode{p66, t0F, 0x72, false, 0} // the reg field picks the direction
 	vcmpps     = opcode{pNone, t0F, 0xC2, false, 0}
 	vblendvps  = opcode{p66, t0F3A, 0x4A, false, 0}
@@ -79,6 +80,7 @@ var binaryOpcodes = [...]opcode{
 	// These give their second operand if either is NaN.
 	isa.Max: {pNone, t0F, 0x5F, false, 0}, isa.AtLeast: {pNone, t0F, 0x5F, false, 0},
 	isa.Min: {pNone, t0F, 0x5D, false, 0}, isa.AtMost: {pNone, t0F, 0x5D, false, 0},
+	isa.Scale:    {p66, t0F38, 0x2C, false, 0},
 	isa.AddInt32: vpaddd,
 	isa.And:      {pNone, t0F, 0x54, false, 0}, isa.Or: {pNone, t0F, 0x56, false, 0}, isa.Xor: {pNone, t0F, 0x57, false, 0},
 }

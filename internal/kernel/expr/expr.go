@@ -60,6 +60,8 @@ type Store struct {
 type Graph struct {
 	Nodes  []Node
 	Stores []Store
+	// Scales says that the target has isa.Fraction and isa.Scale.
+	Scales bool
 }
 
 func (g *Graph) add(n Node) Ref {

@@ -58,8 +58,17 @@ func (g *Graph) growth(f Ref) Ref {
 
 func (g *Graph) exp2Fraction(f Ref) Ref { return g.MulAdd(f, g.growth(f), g.Const(1)) }
 
+// scaledExp2 returns 2ᵗ, on a target that Scales.
+func (g *Graph) scaledExp2(t Ref) Ref {
+	fraction := g.Unary(isa.Fraction, t)
+	return g.Binary(isa.Scale, g.exp2Fraction(fraction), g.Sub(t, fraction))
+}
+
 // Exp returns eˣ.
 func (g *Graph) Exp(x Ref) Ref {
+	if g.Scales {
+		return g.scaledExp2(g.Mul(x, g.Const(math.Log2E)))
+	}
 	const log2eHigh, log2eLow = 0x1.715476p0, math.Log2E - 0x1.715476p0
 	x = g.Clamp(x, -105, 89)
 	negated := g.Unary(isa.RoundEven, g.Mul(x, g.Const(-log2eHigh)))
@@ -72,7 +81,11 @@ func (g *Graph) Exp(x Ref) Ref {
 
 // Logistic returns 1 ÷ (1 + e⁻ˣ).
 func (g *Graph) Logistic(x Ref) Ref {
-	scale, fraction := g.powerOfTwo(g.Clamp(g.Mul(x, g.Const(-math.Log2E)), -127, 128))
+	t := g.Mul(x, g.Const(-math.Log2E))
+	if g.Scales {
+		return g.Div(g.Const(1), g.Plus(g.scaledExp2(t), 1))
+	}
+	scale, fraction := g.powerOfTwo(g.Clamp(t, -127, 128))
 	return g.Div(g.Const(1), g.MulAdd(g.exp2Fraction(fraction), scale, g.Const(1)))
 }
 

@@ -16,14 +16,18 @@ type Target struct {
 	Vectors  int // vector registers that a kernel may use, numbered from 0
 	Pointers int // registers for addresses and loop counters, numbered from 0
 	Cache    int // bytes of second-level cache to plan for
-	// Bytes is the 8-bit type that Dot, Multiply and Interleave take, or Invalid if they take none.
+	// Bytes is the 8-bit type that Dot and Multiply take, or Invalid if they take none.
 	Bytes tensor.DType
+	// Interleaves says that there is an Interleave, and Scales that there are Fraction and Scale.
+	Interleaves, Scales bool
 	// ByteTables says that Store takes a table.
 	ByteTables bool
 	// Split says that Multiply takes a Tile.Split above 1.
 	Split bool
 	// Adders says that the core adds in pipes of its own while it multiplies.
 	Adders bool
+	// Stride is the number of steps that Multiply likes to do together.
+	Stride int
 	// Spare returns how many registers Multiply needs beside a tile's sums.
 	Spare func(rows, vectors int) int
 	// New returns an assembler.
@@ -86,6 +90,7 @@ const (
 	Floor
 	Ceil
 	Trunc
+	Fraction // what RoundEven takes off; 0 for an infinity
 	IntToFloat
 	FloatToInt
 	ShiftLeft23  // moves the low bits into a float's exponent
@@ -102,6 +107,7 @@ const (
 	Min     // NaN if either operand is
 	AtLeast // Max, where the first operand is never NaN
 	AtMost  // Min, where the first operand is never NaN
+	Scale   // a × 2^b for an integer or infinite b
 	AddInt32
 	And
 	Or
@@ -148,7 +154,7 @@ type Tile struct {
 	WeightStep int
 	Steps      int
 	Split      int
-	Spare      []Vec // free registers: at least Target.Spare
+	Spare      []Vec // free registers, highest first: at least Target.Spare
 }
 
 // Assembler builds one kernel: a leaf function that uses no stack.
