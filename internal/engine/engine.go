@@ -59,7 +59,10 @@ type Program struct {
 // An output may be an input or a constant, and may be listed twice. Compile may rewrite the graph's ops.
 func Compile(inputs, outputs []*ir.Value, options Options) (*Program, error) {
 	if options.Target == nil && !options.Reference {
-		options.Target = native.Best()
+		var err error
+		if options.Target, err = native.Best(); err != nil {
+			return nil, err
+		}
 	}
 	options.Threads = max(options.Threads, 1)
 	g := newGraph(inputs, outputs)
@@ -100,7 +103,7 @@ func compile(g graph, options Options) (*Program, error) {
 	if p.image.rearranged {
 		p.literal = variant(func(o *Options) { o.literal = true })
 	}
-	return p, p.image.load()
+	return p, p.image.load(options.Target)
 }
 
 func build(g graph, options Options) (*image, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
-// interpreter runs a graph op by op in the evaluator: the reference, and the path where no code can be generated.
+// interpreter runs a graph op by op in the evaluator: the reference, and the path for graphs that kernels cannot hold.
 type interpreter struct {
 	graph
 	buffers map[*ir.Value]*buffer

@@ -69,7 +69,7 @@ func shortestTime(target *isa.Target, memory *native.Memory, body func(isa.Assem
 	a := target.New()
 	a.Argument(0, 0)
 	body(a)
-	code, err := native.Load(a.Finish())
+	code, err := native.Load(target, a.Finish())
 	best := math.Inf(1)
 	for i := 0; err == nil && i < 16; i++ {
 		start := time.Now()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/kernel"
+	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/internal/kernel/native"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -141,9 +142,9 @@ func (l *linker) prefetching(s *step) (kernel.Generator, int) {
 }
 
 // load makes the code executable.
-func (im *image) load() (err error) {
+func (im *image) load(target *isa.Target) (err error) {
 	if len(im.kernels) > 0 {
-		im.code, err = native.Load(im.kernels...)
+		im.code, err = native.Load(target, im.kernels...)
 	}
 	im.kernels = nil
 	return err

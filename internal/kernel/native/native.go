@@ -4,59 +4,78 @@ package native
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"unsafe"
 
 	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/internal/kernel/portable"
 )
 
-// Targets returns the instruction sets that can run here, best first: none if the system forbids executable memory.
+// Targets returns the instruction sets that can run here, best first. The last is plain Go,
+// which is the only one if the system forbids executable memory.
 var Targets = sync.OnceValue(func() []*isa.Target {
 	targets := supported()
-	if len(targets) == 0 {
-		return nil
-	}
-	if _, err := Load(targets[0].New().Finish()); err != nil {
-		return nil
-	}
-	return targets
-})
-
-// Best returns the instruction set that $QUERN_ISA names, or else the best one. It returns nil for plain Go.
-func Best() *isa.Target {
-	name := os.Getenv("QUERN_ISA")
-	for _, target := range Targets() {
-		if name == "" || name == target.Name {
-			return target
+	if len(targets) > 0 {
+		if _, err := Load(targets[0], targets[0].New().Finish()); err != nil {
+			targets = nil
 		}
 	}
-	return nil
+	return append(targets, portable.Go)
+})
+
+// Best returns the instruction set that $QUERN_ISA names, or the best one if that is not set.
+func Best() (*isa.Target, error) {
+	name := os.Getenv("QUERN_ISA")
+	var names []string
+	for _, target := range Targets() {
+		if names = append(names, target.Name); name == "" || name == target.Name {
+			return target, nil
+		}
+	}
+	return nil, fmt.Errorf("QUERN_ISA is %q, but this machine runs only %s", name, strings.Join(names, ", "))
 }
 
 var errNoExecutableMemory = errors.New("this system gives no executable memory")
 
-// Code is executable memory. It is freed when it becomes unreachable.
-type Code struct{ text []byte }
+// Code is kernels that can be called. Its executable memory is freed when it becomes unreachable.
+type Code struct {
+	text        []byte
+	interpreted bool
+}
 
-// Load copies kernels, each to the next multiple of 64, to pages that are first writable and then executable, never both.
-func Load(kernels ...[]byte) (*Code, error) {
-	room := func(kernel []byte) int { return (len(kernel) + 63) &^ 63 }
+// Join lays kernels out in zeroed memory of at least JoinedSize, each at the next multiple of 64.
+func Join(text []byte, kernels [][]byte) {
+	for i, kernel := range kernels {
+		copy(text, kernel)
+		text = text[JoinedSize(kernels[i:i+1]):]
+	}
+}
+
+// JoinedSize returns the bytes that Join needs.
+func JoinedSize(kernels [][]byte) int {
 	size := 0
 	for _, kernel := range kernels {
-		size += room(kernel)
+		size += (len(kernel) + 63) &^ 63
 	}
-	pages, err := mapCode(size, func(pages []byte) {
-		for _, kernel := range kernels {
-			copy(pages, kernel)
-			pages = pages[room(kernel):]
-		}
-	})
+	return size
+}
+
+// Load joins kernels in pages that are first writable and then executable, never both.
+func Load(target *isa.Target, kernels ...[]byte) (*Code, error) {
+	if target == portable.Go {
+		text := alignTo(make([]byte, JoinedSize(kernels)+64), 64)
+		Join(text, kernels)
+		return &Code{text, true}, nil
+	}
+	pages, err := mapCode(JoinedSize(kernels), func(pages []byte) { Join(pages, kernels) })
 	if err != nil {
 		return nil, err
 	}
-	code := &Code{pages}
+	code := &Code{text: pages}
 	runtime.AddCleanup(code, unmap, pages)
 	return code, nil
 }
@@ -81,6 +100,10 @@ func Address(space, offset int) uint64 { return uint64(offset)<<16 | uint64(spac
 //
 //go:noinline
 func (c *Code) Run(calls Calls, bases []unsafe.Pointer) {
+	if c.interpreted {
+		portable.Run(c.text, calls, bases)
+		return
+	}
 	enter(&c.text[0], &calls[0], 8*len(calls), &bases[0])
 	runtime.KeepAlive(c)
 }
