@@ -189,3 +189,12 @@ func TestReductions(t *testing.T) {
 		return []*ir.Value{s.ReduceWindow(kind, x, taps, w)}
 	})
 }
+
+func TestArgReductions(t *testing.T) {
+	forAll(t, 40, func(s *sketch) []*ir.Value {
+		data := s.random(pick(s, tensor.Float32, tensor.Int8), append(s.shape(), s.channels())...)
+		data.SetFloat(s.IntN(data.Len()), pick(s, 0, math.NaN(), math.Inf(1)))
+		index := s.ArgReduce(pick(s, core.Max, core.Min), s.given(data), s.IntN(data.Rank()))
+		return []*ir.Value{pick(s, index, s.Convert(index, tensor.Int64), s.Convert(index, tensor.Float32))}
+	})
+}

@@ -41,6 +41,8 @@ type Options struct {
 	unfused bool
 	// profiled keeps each step's calls apart.
 	profiled bool
+	// listed puts every constant among the weights.
+	listed bool
 }
 
 // Program is a compiled graph. It holds the code and the weights, and is safe for concurrent use.
@@ -91,9 +93,6 @@ func compile(g graph, options Options) (*Program, error) {
 	}
 	var err error
 	switch p.image, err = build(g, options); {
-	case errors.Is(err, isa.ErrTooLarge) && !options.unfused:
-		options.unfused = true
-		return compile(g, options)
 	case errors.Is(err, isa.ErrTooLarge):
 		options.Target = nil
 		return compile(g, options)
@@ -110,6 +109,10 @@ func build(g graph, options Options) (*image, error) {
 	results, rearranged := translate(g, options)
 	steps, weights := plan(fuse(results, options), results, len(g.inputs), options)
 	image, err := link(schedule(steps, options), weights, options)
+	if errors.Is(err, isa.ErrTooLarge) && !options.unfused {
+		options.unfused = true
+		return build(g, options)
+	}
 	if err == nil {
 		image.rearranged = rearranged
 	}

@@ -113,7 +113,7 @@ func (f *fuser) usersCanCompute(n *node, reads []*node) bool {
 	for _, user := range n.users {
 		r, reduces := user.work.(*reduction)
 		switch {
-		case e.table != nil:
+		case n.sealed():
 			return false
 		case reduces && (slices.ContainsFunc(reads, isIndexed) || !cheap && user.shape.Len()*tensor.Shape(r.depth).Len() > n.shape.Len()):
 			return false
@@ -124,6 +124,12 @@ func (f *fuser) usersCanCompute(n *node, reads []*node) bool {
 		}
 	}
 	return true
+}
+
+// sealed reports whether n has its value only in memory: a table is applied by the store, and an int32 in a register is not a float.
+func (n *node) sealed() bool {
+	e := n.asElementwise()
+	return n.dtype == tensor.Int32 || e != nil && e.table != nil
 }
 
 func (n *node) floating() bool { return n.group == nil && n.asElementwise() != nil }
@@ -186,7 +192,7 @@ func (f *fuser) joinable(n *node, reads []*node) (*group, int) {
 			if i == 0 || !neighbours(x, reads[i-1]) {
 				addresses++
 			}
-		} else if e := x.base().asElementwise(); x.base().group != g || e != nil && e.table != nil {
+		} else if x.base().group != g || x.base().sealed() {
 			return nil, 0
 		}
 	}
@@ -208,7 +214,7 @@ func takesEpilogue(n *node) bool {
 	case evaluated, assembled, balanced:
 		return false
 	}
-	return n.dtype != tensor.Int32
+	return true
 }
 
 // mostTiled bounds a constant that is repeated to suit a kernel's shape, in elements.

@@ -27,25 +27,28 @@ func measureLimits(target *isa.Target) *limits {
 	if l, ok := measured.Load(target); ok {
 		return l.(*limits)
 	}
-	const rounds, sums, farBytes = 20_000, 12, 16 << 20
+	const rounds, rows, steps, farBytes = 200, 6, 32, 16 << 20
 	l := &limits{target: target, multiplyAdds: map[tensor.DType]float64{}}
 	memory := native.Allocate(farBytes)
 	for i := 0; i < farBytes; i += 4096 {
-		memory.Bytes[i] = 1 // untouched pages would all be one page of zeros
+		memory.Bytes[i+3] = 1 // untouched pages would all be one page of zeros
 	}
 	for _, dtype := range [...]tensor.DType{tensor.Float32, tensor.Int16, target.Bytes} {
 		if dtype == tensor.Invalid {
 			continue
 		}
-		l.multiplyAdds[dtype] = float64(rounds*sums*target.Lanes*4/dtype.Size()) / shortestTime(target, memory, func(a isa.Assembler) {
-			for v := range isa.Vec(sums + 1) {
-				a.Move(v, isa.Src{Place: isa.Immediate})
+		tile := isa.Tile{Type: dtype, Weights: isa.Mem{Offset: 8192}, WeightStep: 8 * target.Lanes, Steps: steps, Split: 1}
+		for row := range isa.Vec(rows) {
+			tile.Sums, tile.Rows = append(tile.Sums, []isa.Vec{2 * row, 2*row + 1}), append(tile.Rows, isa.Mem{Offset: 64 + 4*steps*int(row)})
+		}
+		for v := target.Vectors - 1; v >= 2*rows; v-- {
+			tile.Spare = append(tile.Spare, isa.Vec(v))
+		}
+		l.multiplyAdds[dtype] = float64(rounds*rows*2*steps*target.Lanes*4/dtype.Size()) / shortestTime(target, memory, func(a isa.Assembler) {
+			for sum := range isa.Vec(2 * rows) {
+				a.Move(sum, isa.Src{Place: isa.Immediate})
 			}
-			a.Loop(1, rounds, func() {
-				for sum := range isa.Vec(sums) {
-					a.Dot(dtype, sum, sums, isa.Vec(sums).Src())
-				}
-			})
+			a.Loop(1, rounds, func() { a.Multiply(&tile) })
 		})
 	}
 	read := func(bytes int) float64 {

@@ -228,7 +228,9 @@ func (p *planner) evaluate(n *node, w evaluated) {
 		if x.shape.Len() > 0 && !v.dense() {
 			v = p.densify(v)
 		}
-		s.operands = append(s.operands, &operand{view: *v})
+		if s.operands = append(s.operands, &operand{view: *v}); p.listed {
+			p.weights.keep(v.buffer)
+		}
 	}
 	s.operands = append(s.operands, &operand{view: *p.destination(n, (*view).dense), written: true})
 	p.steps = append(p.steps, s)

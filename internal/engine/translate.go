@@ -143,6 +143,10 @@ func (t *translator) generated(op *ir.Op) *node {
 		}
 	case core.Gather:
 		return t.gather(op)
+	case core.ArgReduce:
+		if index := t.argReduce(op); index != nil {
+			return t.apply(oneOperand(isa.FloatToInt), tensor.Int32, index)
+		}
 	case core.Reduce, core.ReduceWindow:
 		return t.reduction(op)
 	default:

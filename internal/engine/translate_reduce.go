@@ -6,6 +6,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
 	"github.com/quern-ml/quern/internal/ir"
+	"github.com/quern-ml/quern/internal/kernel/expr"
 	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -139,4 +140,37 @@ func divisorNear(n, wanted int) int {
 		}
 	}
 	return 1
+}
+
+// argReduce returns the index as a float: the least that holds the extreme value. NaN counts as greatest.
+func (t *translator) argReduce(op *ir.Op) *node {
+	const mostExact = 1 << 24
+	x, axis, kind := op.Operand(0), op.Int("axis"), op.Str("combine")
+	extent := x.Shape()[axis]
+	if !exactInFloat(x.DType()) || extent > mostExact || extent == 0 {
+		return nil
+	}
+	values, combiner := t.node(x), combiners[kind]
+	ranked := values
+	if kind == core.Min {
+		ranked = t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
+			return g.Select(isa.Equal, in[0], in[0], in[0], g.Const(infinity))
+		}, values.dtype, values)
+	}
+	extreme := t.reduce(reduction{combine: combiner.op, identity: combiner.identity}, ranked, []int{axis}).reshape(op.Result(0).Shape()...)
+	numbers := tensor.New(tensor.Float32, withExtent(slices.Repeat([]int{1}, x.Rank()), axis, extent)...)
+	for i := range extent {
+		numbers.SetInt(i, int64(i))
+	}
+	candidates := t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
+		otherwise := g.Const(infinity)
+		if kind == core.Max {
+			otherwise = g.Select(isa.Equal, in[0], in[0], otherwise, in[2])
+		}
+		return g.Select(isa.Equal, in[0], in[1], in[2], otherwise)
+	}, tensor.Float32, values, extreme, constantNode(numbers))
+	first := t.reduce(reduction{combine: isa.AtMost, identity: infinity}, candidates, []int{axis})
+	return t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
+		return g.Select(isa.Less, in[0], g.Const(infinity), in[0], g.Const(0))
+	}, tensor.Float32, first).reshape(op.Result(0).Shape()...)
 }

@@ -53,7 +53,9 @@ func schedule(graph *expr.Graph, operands []Operand, results ...expr.Ref) *progr
 	}
 	for i := range graph.Stores {
 		store := &graph.Stores[i]
-		s.visit(store.Value)
+		if s.visit(store.Value); store.Table != nil {
+			s.shared = max(s.shared, 1)
+		}
 		in := instruction{node: store.Value, store: store, victim: s.home[store.Value]}
 		if narrow(operands[store.Access.Operand].Type) || in.victim == lazy {
 			in.victim = s.sacrifice(store.Value)
@@ -304,6 +306,10 @@ func (e *emitter) store(in instruction) {
 		}
 	}
 	if narrow(t) {
-		e.Store(vectors[:len(e.slots)], isa.Narrowing{Type: t, Flip: in.store.Flip, Table: in.store.Table})
+		to := isa.Narrowing{Type: t, Flip: in.store.Flip, Table: in.store.Table}
+		if to.Table != nil {
+			to.Spare = e.temporaries[0]
+		}
+		e.Store(vectors[:len(e.slots)], to)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 // AVX2 needs AVX2 and FMA. It multiplies integers as 16-bit pairs, because vpmaddubsw can saturate.
 var AVX2 = &isa.Target{
-	Name: "avx2", Lanes: 8, Vectors: 15, Pointers: len(pointers), Cache: 512 << 10, Split: true, Stride: 1, Spare: spare,
+	Name: "avx2", Lanes: 8, Vectors: 15, Pointers: len(pointers), Cache: 512 << 10, ByteTables: true, Split: true, Stride: 1, Spare: spare,
 	New: func() isa.Assembler { return &avx2{newAssembler(32, 15)} },
 }
 
@@ -72,7 +72,37 @@ func (a *avx2) Store(vectors []isa.Stored, to isa.Narrowing) {
 		} else {
 			a.vector(vpermd, v, a.hold(avx2ByteOrder), reg(v))
 		}
+		if to.Table != nil {
+			a.translate(v, to.Spare, to.Table)
+		}
 	}, a.storePart)
+}
+
+// translate looks bytes up sixteen entries at a time. vpshufb gives 0 for a negative index, so as the index falls by 16
+// a step, row k answers for high digits from k on: up to k+7 while it wraps, and up to 15 once it saturates.
+// Each row is stored XORed with the earlier ones that answer for its digit, so that they cancel.
+func (a *avx2) translate(v, result isa.Vec, table *[256]byte) {
+	rows := *table
+	for i := range rows {
+		for k := range i / 16 {
+			if k >= 8 || i/16-k < 8 {
+				rows[i] ^= rows[16*k+i%16]
+			}
+		}
+	}
+	at, sixteen := a.Data(rows[:]), a.operand(isa.Src{Place: isa.Immediate, Bits: 0x10101010})
+	a.Move(result, isa.Src{Place: isa.Immediate})
+	for k := range 16 {
+		if k > 8 {
+			a.vector(vpsubsb, v, v, sixteen)
+		} else if k > 0 {
+			a.vector(vpsubb, v, v, sixteen)
+		}
+		a.vector(vbroadcastf128, a.temporary(), 0, mem(at.Plus(16*k)))
+		a.vector(vpshufb, a.scratch, a.scratch, reg(v))
+		a.vector(binaryOpcodes[isa.Xor], result, result, reg(a.scratch))
+	}
+	a.Move(v, result.Src())
 }
 
 func (a *avx2) Interleave(isa.Vec, []isa.Mem) { panic("amd64: AVX2 does not interleave") }

@@ -49,6 +49,9 @@ var (
 	vfmadd213  = opcode{p66, t0F38, 0xA8, false, 0}
 	vfmadd231  = opcode{p66, t0F38, 0xB8, false, 0}
 	vpaddd     = opcode{p66, t0F, 0xFE, false, 0}
+	vpsubb     = opcode{p66, t0F, 0xF8, false, 0}
+	vpsubsb    = opcode{p66, t0F, 0xE8, false, 0}
+	vpshufb    = opcode{p66, t0F38, 0x00, false, 0}
 	vpcmpeqd   = opcode{p66, t0F, 0x76, false, 0}
 	vpmaddwd   = opcode{p66, t0F, 0xF5, false, 0}
 	vpdpbusd   = opcode{p66, t0F38, 0x50, false, 0}

@@ -35,7 +35,6 @@ const (
 	moviZero, bsl, umovLane          = 0x6F00E400, 0x6E601C00, 0x0E043C00
 	fmla, sdot                       = 0x4E20CC00, 0x4E809400
 	fmlaLane, sdotLane, smlalLane    = 0x4F801000, 0x4F80E000, 0x0F402000
-	smull, smull2, addp              = 0x0E60C000, 0x4E60C000, 0x4EA0BC00
 	sxtlBytes, uxtlBytes, sxtlHalves = 0x0F08A400, 0x2F08A400, 0x0F10A400
 	sqxtnWords, sqxtnHalves, sqxtun  = 0x0E614800, 0x0E214800, 0x2E212800
 	upperHalf                        = 1 << 30

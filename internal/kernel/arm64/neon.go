@@ -190,18 +190,11 @@ func (a *neon) Lookup(dst, index isa.Vec, table *[256]float32) {
 }
 
 func (a *neon) Dot(t tensor.DType, sum, x isa.Vec, w isa.Src) {
-	switch weights := a.operand(w); t {
-	case tensor.Float32:
-		a.emit(fmla, vec(sum), vec(x), weights)
-	case tensor.Int8:
-		a.emit(sdot, vec(sum), vec(x), weights)
-	default:
-		a.holding = false
-		a.emit(smull, temporary, vec(x), weights)
-		a.emit(smull2, immediate, vec(x), weights)
-		a.emit(addp, temporary, temporary, immediate)
-		a.emit(opcodes[isa.AddInt32], vec(sum), vec(sum), temporary)
+	op := uint32(fmla)
+	if t != tensor.Float32 {
+		op = sdot
 	}
+	a.emit(op, vec(sum), vec(x), a.operand(w))
 }
 
 // Multiply loads up to four steps of each row at once, and multiplies by one lane of that at a time.

@@ -142,6 +142,7 @@ type Narrowing struct {
 	Type  tensor.DType // Int8, Uint8 or Int16
 	Flip  bool
 	Table *[256]byte
+	Spare Vec // a free register, if there is a table
 }
 
 // Tile is some steps of a matrix product. In each step and for each row, 4×Split bytes of the row are
@@ -198,9 +199,10 @@ type Assembler interface {
 	Lookup(dst, index Vec, table *[256]float32)
 	// Shuffle sets dst, which is neither a nor b.
 	Shuffle(op Op, dst, a, b Vec)
-	// Dot adds to each lane of sum the product of x's and w's elements in that lane: one Float32; two Int16,
-	// summed as int32; or four of Target.Bytes with four Int8 weights, summed as int32.
+	// Dot adds to each lane of sum the product of x's and w's elements in that lane: one Float32, or four
+	// of Target.Bytes with four Int8 weights, summed as int32.
 	Dot(t tensor.DType, sum, x Vec, w Src)
+	// Multiply also takes lanes of two Int16, summed as int32.
 	Multiply(tile *Tile)
 
 	// Finish returns position-independent code that starts at its first byte and is to be placed at a multiple of 64.

@@ -22,15 +22,3 @@ call:
 	CMPQ    DI, end-16(SP)
 	JB      call
 	RET
-
-// func Pause()
-TEXT ·Pause(SB), NOSPLIT, $0-0
-	PAUSE
-	RET
-
-// func vendor() uint32
-TEXT ·vendor(SB), NOSPLIT, $0-4
-	XORL AX, AX
-	CPUID
-	MOVL BX, ret+0(FP)
-	RET

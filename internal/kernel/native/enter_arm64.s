@@ -18,8 +18,3 @@ call:
 	CMP  R23, R22
 	BLO  call
 	RET
-
-// func Pause()
-TEXT ·Pause(SB), NOSPLIT, $0-0
-	YIELD
-	RET

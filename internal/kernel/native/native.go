@@ -3,6 +3,7 @@
 package native
 
 import (
+	"embed"
 	"errors"
 	"fmt"
 	"os"
@@ -38,6 +39,11 @@ func Best() (*isa.Target, error) {
 	}
 	return nil, fmt.Errorf("QUERN_ISA is %q, but this machine runs only %s", name, strings.Join(names, ", "))
 }
+
+// Entry holds the assembly files that call into kernels, for compiled packages.
+//
+//go:embed enter_amd64.s enter_arm64.s
+var Entry embed.FS
 
 var errNoExecutableMemory = errors.New("this system gives no executable memory")
 

@@ -37,6 +37,8 @@ const (
 	opRepeat
 	opMove
 	opConstant
+	opLoadVector
+	opStoreVector
 	opLoad
 	opSplat
 	opStore
@@ -48,8 +50,7 @@ const (
 	opStoreInt16
 	opLookup
 	opMultiply
-	opDotFloat
-	opDotWords
+	opDot
 	opMulAdd
 	opChoose
 	opAdd
@@ -130,10 +131,14 @@ func (m *machine) run(code []instruction, arguments []uint64, bases []unsafe.Poi
 		case opMultiply:
 			m.multiply(in, code[pc+1:][:in.count])
 			pc += int(in.count)
-		case opDotFloat:
+		case opDot:
 			a, b := &m.vectors[in.a&31], &m.vectors[in.b&31]
 			*dst = vector{dst[0] + a[0]*b[0], dst[1] + a[1]*b[1], dst[2] + a[2]*b[2], dst[3] + a[3]*b[3],
 				dst[4] + a[4]*b[4], dst[5] + a[5]*b[5], dst[6] + a[6]*b[6], dst[7] + a[7]*b[7]}
+		case opLoadVector:
+			*dst = *(*vector)(m.address(in))
+		case opStoreVector:
+			*(*vector)(m.address(in)) = *dst
 		default:
 			if in.op <= opLookup {
 				m.transfer(in, dst)
@@ -199,11 +204,6 @@ func (m *machine) compute(in *instruction, dst *vector) {
 		}
 	}
 	switch in.op {
-	case opDotWords:
-		for i, x := range a.ints() {
-			w := b.ints()[i]
-			dst.ints()[i] += int32(int16(x))*int32(int16(w)) + x>>16*(w>>16)
-		}
 	case opMulAdd: // the product is exact in float64
 		for i, c := range &m.vectors[in.count&31] {
 			dst[i] = float32(float64(a[i])*float64(b[i]) + float64(c))
@@ -290,14 +290,14 @@ func laneBits(op uint8, a, b *vector, i int) uint32 {
 }
 
 // multiply does the steps of a tile. Its instruction has the weights' address and their step in extra, and
-// in dst the op for one step. Each part that follows has a sum, its row's address, its weight vector in a,
+// in dst the size of an element. Each part that follows has a sum, its row's address, its weight vector in a,
 // and the number of steps in extra.
 func (m *machine) multiply(tile *instruction, parts []instruction) {
 	for i := range parts {
 		part := &parts[i]
 		sum, row, steps := &m.vectors[part.dst&31], m.address(part), int(part.extra)
 		weights := unsafe.Add(m.address(tile), 4*lanes*int(part.a))
-		if tile.dst == opDotFloat {
+		if tile.dst == 4 {
 			addFloats(sum, unsafe.Slice((*float32)(row), steps), weights, int(tile.extra))
 		} else {
 			addWords(sum.ints(), unsafe.Slice((*[2]int16)(row), steps), weights, int(tile.extra))

@@ -44,7 +44,6 @@ var opcodes = [...]uint8{
 var (
 	loads  = [...]uint8{tensor.Int8: opLoadInt8, tensor.Uint8: opLoadUint8, tensor.Int16: opLoadInt16}
 	stores = [...]uint8{tensor.Int8: opStoreInt8, tensor.Uint8: opStoreUint8, tensor.Int16: opStoreInt16}
-	dots   = [...]uint8{tensor.Float32: opDotFloat, tensor.Int16: opDotWords}
 )
 
 type assembler struct {
@@ -117,12 +116,19 @@ func (a *assembler) operand(src isa.Src) uint8 {
 	return operand
 }
 
+func sized(part, whole uint8, bytes int) uint8 {
+	if bytes == 4*lanes {
+		return whole
+	}
+	return part
+}
+
 func (a *assembler) LoadBytes(dst isa.Vec, m isa.Mem, bytes int) {
-	a.at(m, instruction{op: opLoad, dst: uint8(dst), count: uint8(bytes)})
+	a.at(m, instruction{op: sized(opLoad, opLoadVector, bytes), dst: uint8(dst), count: uint8(bytes)})
 }
 
 func (a *assembler) StoreBytes(m isa.Mem, src isa.Vec, bytes int) {
-	a.at(m, instruction{op: opStore, dst: uint8(src), count: uint8(bytes)})
+	a.at(m, instruction{op: sized(opStore, opStoreVector, bytes), dst: uint8(src), count: uint8(bytes)})
 }
 
 func (a *assembler) Load(dst isa.Vec, m isa.Mem, t tensor.DType, count int) {
@@ -178,12 +184,12 @@ func (a *assembler) Lookup(dst, index isa.Vec, table *[256]float32) {
 	a.at(a.pool.Table(table), instruction{op: opLookup, dst: uint8(dst), a: uint8(index)})
 }
 
-func (a *assembler) Dot(t tensor.DType, sum, x isa.Vec, w isa.Src) {
-	a.emit(instruction{op: dots[t], dst: uint8(sum), a: uint8(x), b: a.operand(w)})
+func (a *assembler) Dot(_ tensor.DType, sum, x isa.Vec, w isa.Src) {
+	a.emit(instruction{op: opDot, dst: uint8(sum), a: uint8(x), b: a.operand(w)})
 }
 
 func (a *assembler) Multiply(tile *isa.Tile) {
-	a.at(tile.Weights, instruction{op: opMultiply, dst: dots[tile.Type], count: uint8(len(tile.Sums) * len(tile.Sums[0])), extra: narrowed(tile.WeightStep)})
+	a.at(tile.Weights, instruction{op: opMultiply, dst: uint8(tile.Type.Size()), count: uint8(len(tile.Sums) * len(tile.Sums[0])), extra: narrowed(tile.WeightStep)})
 	for i, sums := range tile.Sums {
 		for j, sum := range sums {
 			a.at(tile.Rows[i], instruction{dst: uint8(sum), a: uint8(j), extra: int32(tile.Steps)})
