@@ -3,6 +3,7 @@ package atomicfile
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,14 +16,35 @@ import (
 
 // Write creates or replaces the file at path with what fill writes. If anything fails or ctx ends, an existing file stays as it was.
 func Write(ctx context.Context, path string, fill func(io.Writer) error) error {
-	err := write(ctx, path, fill)
-	if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
-		return fmt.Errorf("cannot write %s: %w", path, cause.Err)
-	}
-	return err
+	return WriteAll(ctx, map[string]func(io.Writer) error{path: fill})
 }
 
-func write(ctx context.Context, path string, fill func(io.Writer) error) error {
+// WriteAll is like Write for files that belong together. It replaces none until all are written.
+func WriteAll(ctx context.Context, files map[string]func(io.Writer) error) error {
+	targets := map[string]string{} // by temporary name
+	defer func() {
+		for temporary := range targets {
+			_ = os.Remove(temporary)
+		}
+	}()
+	for path, fill := range files {
+		err := stage(path, fill, targets)
+		if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
+			return fmt.Errorf("cannot write %s: %w", path, cause.Err)
+		}
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	for temporary, path := range targets {
+		if err := os.Rename(temporary, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func stage(path string, fill func(io.Writer) error, targets map[string]string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -35,16 +57,8 @@ func write(ctx context.Context, path string, fill func(io.Writer) error) error {
 		mode = existing.Mode().Perm()
 	}
 	temporary := filepath.Join(filepath.Dir(path), ".quern-"+rand.Text())
-	if err = fillFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, fill); err == nil {
-		err = ctx.Err()
-	}
-	if err == nil {
-		err = os.Rename(temporary, path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary)
-	}
-	return err
+	targets[temporary] = path
+	return fillFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, fill)
 }
 
 func fillFile(path string, flags int, mode fs.FileMode, fill func(io.Writer) error) error {

@@ -1,0 +1,5 @@
+package support
+
+import "syscall"
+
+func adviseHuge(memory []byte) { _ = syscall.Madvise(memory, syscall.MADV_HUGEPAGE) }
