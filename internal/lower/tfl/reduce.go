@@ -36,6 +36,14 @@ func exactMean(c call) *ir.Value {
 	return c.mapInts(sum, c.outType(), func(n int32) int32 { return m.Apply(n) + zero })
 }
 
+// reduceProd keeps to TFLite's rescaling for int16, which strays from the true product by more than a step.
+func reduceProd(c call) *ir.Value {
+	if isQuantized(c.op.Operand(0)) && c.in[0].DType() == tensor.Int16 {
+		return exactReduceProd(c)
+	}
+	return c.viaFloat(reduce(core.Mul))
+}
+
 // exactReduceProd spreads the rescaling evenly over the multiplications.
 func exactReduceProd(c call) *ir.Value {
 	shape := reduce(core.Max)(c).Shape()

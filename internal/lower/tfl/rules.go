@@ -126,7 +126,7 @@ var table = []row{
 
 	{"mean", mean, viaFloat, exactMean},
 	{"sum", reduce(core.Add), viaFloat, exactReduceSum},
-	{"reduce_prod", reduce(core.Mul), viaFloat, exactReduceProd},
+	{"reduce_prod", reduceProd, integer, exactReduceProd},
 	{"reduce_max", reduce(core.Max), stored, nil},
 	{"reduce_min", reduce(core.Min), stored, nil},
 	{"reduce_all", reduce(core.And), stored, nil},
