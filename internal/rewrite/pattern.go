@@ -87,6 +87,7 @@ func (d *driver) visit(op *ir.Op) bool {
 	var created []*ir.Op
 	if Dead(op) {
 		op.Erase()
+		op.Attrs = nil // stale pointers to the op must not keep a replaced weight in memory
 	} else if !commuteConstant(op) && !d.rewrite(op, func(fresh *ir.Op) { created = append(created, fresh) }) {
 		return false
 	}
