@@ -26,9 +26,11 @@ type calibrator struct {
 
 // measured lists the values that need statistics. One that only rearranges another has no need of its own.
 func measured(fn *ir.Op) []*ir.Value {
-	return slices.DeleteFunc(passes.Reals(defined(fn)), func(v *ir.Value) bool {
-		return v.Op().Is("tfl.reshape", "tfl.transpose", "tfl.squeeze", "tfl.expand_dims") && !passes.IsRealConst(v.Op().Operand(0))
-	})
+	return slices.DeleteFunc(passes.Reals(defined(fn)), isRearranged)
+}
+
+func isRearranged(v *ir.Value) bool {
+	return v.Op().Is("tfl.reshape", "tfl.transpose", "tfl.squeeze", "tfl.expand_dims") && !passes.IsRealConst(v.Op().Operand(0))
 }
 
 // newStatistics returns empty statistics for the model, and ties each to its value.

@@ -101,15 +101,18 @@ type layerWatch struct {
 	layer *Layer
 	// reference is the place of the matching tensor among the reference's outputs, or −1.
 	reference int
-	drift     channelFit
-	exact     Tensor
-	clipped   int
+	// domain holds the values that the next layers can tell apart.
+	domain  quant.Range
+	drift   channelFit
+	exact   Tensor
+	clipped int
 }
 
 // watchLayers fills in all that one pass over the data shows.
 func watchLayers(ctx context.Context, reference, quantized *ir.Op, u unrounded, data Data, progress func(string, int, int)) (*Comparison, error) {
 	c := &Comparison{Layers: make([]Layer, len(u.layers))}
 	outputs, sources := len(reference.Signature().Results()), layersByName(reference)
+	domains := newDomains(&model{fn: u.fn}, tensor.Int16)
 	var watches []*layerWatch
 	var watched [3][]*ir.Value
 	for i, r := range u.layers {
@@ -117,10 +120,12 @@ func watchLayers(ctx context.Context, reference, quantized *ir.Op, u unrounded, 
 		if r.original.Block() != quantized.Body() || r.value.Block() != u.fn.Body() || !passes.IsReal(r.value) {
 			continue
 		}
-		w := &layerWatch{layer: &c.Layers[i], reference: -1}
+		w := &layerWatch{layer: &c.Layers[i], reference: -1, domain: domains.of(r.value)}
 		name, equalized := strings.CutSuffix(r.name, equalizedSuffix)
 		w.drift.perChannel = equalized
-		if source := sources[name]; source != nil && source.Block() == reference.Body() && r.original.Index() < len(source.Results()) {
+		if i := slices.Index(quantized.Body().Last().Operands(), r.original); i >= 0 {
+			w.reference = i
+		} else if source := sources[name]; source != nil && source.Block() == reference.Body() && r.original.Index() < len(source.Results()) {
 			w.reference, watched[0] = outputs+len(watched[0]), append(watched[0], source.Result(r.original.Index()))
 		} else if r.original.Op() == nil {
 			w.reference, watched[0] = outputs+len(watched[0]), append(watched[0], reference.Body().Arg(r.original.Index()))
@@ -170,7 +175,7 @@ func (w *layerWatch) add(reference []*tensor.Tensor, got, exact *tensor.Tensor) 
 		w.reference = -1
 	}
 	if w.reference >= 0 {
-		w.drift.add(reference[w.reference], got)
+		w.drift.add(w.visible(toFloat32(reference[w.reference])), w.visible(got))
 	}
 	if w.exact.observe(exact) != nil || w.layer.Chosen == nil {
 		return
@@ -178,11 +183,19 @@ func (w *layerWatch) add(reference []*tensor.Tensor, got, exact *tensor.Tensor) 
 	// A value within half a step of the end is rounded, not clipped.
 	slack := width(*w.layer.Chosen) / 510
 	low, high := float32(w.layer.Chosen.Min-slack), float32(w.layer.Chosen.Max+slack)
-	for _, x := range tensor.Data[float32](exact) {
+	for _, x := range tensor.Data[float32](w.visible(exact)) {
 		if x < low || x > high {
 			w.clipped++
 		}
 	}
+}
+
+// visible leaves out the differences that have no effect, such as those below −3 ahead of a hard swish.
+func (w *layerWatch) visible(t *tensor.Tensor) *tensor.Tensor {
+	if w.domain == everything {
+		return t
+	}
+	return clampedValues(t, w.domain)
 }
 
 func (w *layerWatch) finish() {

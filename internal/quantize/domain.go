@@ -126,16 +126,18 @@ func (m *model) softenMasks() {
 				domain = d.of(op.Result(0)).WithZero()
 			}
 			if domain != everything {
-				replaceConstant(op, i, mapped(v.Const(), func(_ int, x float32) float32 {
-					return float32(min(max(float64(x), domain.Min), domain.Max))
-				}))
+				replaceConstant(op, i, clampedValues(v.Const(), domain))
 			}
 		}
 	}
 }
 
+func clampedValues(t *tensor.Tensor, r quant.Range) *tensor.Tensor {
+	return mapped(t, func(_ int, x float32) float32 { return min(max(x, float32(r.Min)), float32(r.Max)) })
+}
+
 func (m *model) isZeroOrOne(v *ir.Value) bool {
-	for m.stats[v] == nil && v.Op() != nil && len(v.Op().Operands()) > 0 {
+	for isRearranged(v) {
 		v = v.Op().Operand(0)
 	}
 	t := m.stats[v]

@@ -1,6 +1,8 @@
 package quantize
 
 import (
+	"slices"
+
 	"github.com/quern-ml/quern/internal/eval"
 	"github.com/quern-ml/quern/internal/ir"
 	passes "github.com/quern-ml/quern/internal/pass/quant"
@@ -88,3 +90,36 @@ func mapped(t *tensor.Tensor, f func(i int, x float32) float32) *tensor.Tensor {
 }
 
 func toFloat32(t *tensor.Tensor) *tensor.Tensor { return eval.Convert(t, tensor.Float32) }
+
+func (e emitter) integer(n int) *ir.Value { return e.constant(tensor.Scalar(int32(n))) }
+
+func (e emitter) integers(list ...int) *ir.Value {
+	return e.constant(tensor.FromInts(tensor.Int32, list...))
+}
+
+func (e emitter) reshape(x *ir.Value, shape ...int) *ir.Value {
+	if x.Shape().Equal(shape) {
+		return x
+	}
+	return e.Value("tfl.reshape", x.Tensor().WithShape(shape...), nil, x, e.integers(shape...))
+}
+
+// swapFirstAxes transposes a tensor of rank 3.
+func (e emitter) swapFirstAxes(x *ir.Value) *ir.Value {
+	shape := x.Shape()
+	if shape[0] == 1 || shape[1] == 1 {
+		return e.reshape(x, shape[1], shape[0], shape[2])
+	}
+	return e.Value("tfl.transpose", x.Tensor().WithShape(shape[1], shape[0], shape[2]), nil, x, e.integers(1, 0, 2))
+}
+
+func (e emitter) gather(table, indices *ir.Value, result ir.Type) *ir.Value {
+	return e.Value("tfl.gather", result, ir.Attrs{"axis": ir.I32Attr(0), "batch_dims": ir.I32Attr(0)}, table, indices)
+}
+
+func (e emitter) dense(x, weights, bias *ir.Value) *ir.Value {
+	result := x.Tensor().WithShape(slices.Concat(x.Shape()[:x.Rank()-1], weights.Shape()[:1])...)
+	return e.Value("tfl.fully_connected", result, ir.Attrs{
+		activationAttr: ir.StringAttr(noActivation), "weights_format": ir.StringAttr("DEFAULT"), "keep_num_dims": ir.BoolAttr(true),
+	}, x, weights, bias)
+}

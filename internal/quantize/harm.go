@@ -173,7 +173,7 @@ func (u *unrounded) toFloat() {
 const (
 	harmMultiplyAdds = 2e11
 	fewestForHarm    = 2
-	mostForHarm      = 64
+	mostForHarm      = 256
 )
 
 // harms returns, for each layer, the relative error of the outputs when that layer alone rounds.

@@ -31,8 +31,12 @@ const DefaultPercentile = 99.999
 const (
 	// candidates is the number of places that a search tries for each end of a range.
 	candidates = 64
-	// clippingWeight makes Auto clip less than the samples suggest: they show little of a tail, and large values count for more.
+	// clippingWeight makes Auto clip less than the squared error suggests, since large values count for more.
 	clippingWeight = 2
+	// tailLengths bounds how far Auto extends a range.
+	tailLengths = 8
+	// fewRuns is the number of samples below which their peaks say too little.
+	fewRuns = 4
 	// wideHeadroom costs a 16-bit tensor little, and saves it from clipping on new data.
 	wideHeadroom = 2
 )
@@ -59,7 +63,8 @@ func (s rangeSearch) choose(method Method, percentile float64) quant.Range {
 	case method == Percentile:
 		r = quant.Range{Min: s.Histogram.quantile(1 - percentile/100), Max: s.Histogram.quantile(percentile / 100)}
 	case method == MSE:
-		r = s.leastErrorOfAll(seen, 1)
+		m, full := momentsOf(&s.Histogram, s.domain), seen.WithZero()
+		r = s.leastError(m, clipsBetween(0, full.Min, m.below), clipsBetween(0, full.Max, m.above))
 	case method == MSESymmetric:
 		r = s.leastErrorAbout(seen, (seen.Min+seen.Max)/2)
 	case method == MSEMaxFrequency:
@@ -77,15 +82,38 @@ func (s rangeSearch) auto(seen quant.Range) quant.Range {
 	if s.storage == tensor.Int16 {
 		return scaled(seen, wideHeadroom)
 	}
-	// New data overshoots the ends of a few values by more than those of many.
-	overshoot := 1 + 2/math.Sqrt(float64(s.Histogram.Total()))
-	if !s.whole && s.resolved(seen) {
-		seen = s.leastErrorOfAll(seen, clippingWeight)
+	m, full := momentsOf(&s.Histogram, s.domain), seen.WithZero()
+	ends := func(end, typical, limit float64, beyond func(float64) float64) []clip {
+		if end == 0 {
+			return []clip{{}}
+		}
+		// How far the samples' own peaks lie apart says how far those of new samples will go past them all.
+		tail := max(math.Abs(end)-math.Abs(typical), 0) / math.Log(float64(s.Runs)+1)
+		if s.Runs < fewRuns {
+			tail = max(tail, math.Abs(end)/2/math.Log(m.count[bins]+2))
+		}
+		if end == limit {
+			tail = 0
+		}
+		near, far := 0.0, math.Abs(end)+tailLengths*tail
+		if s.whole || !s.resolved(seen) {
+			near = math.Abs(end)
+		}
+		clips := clipsBetween(math.Copysign(near, end), math.Copysign(far, end), beyond)
+		for i, c := range clips {
+			past := math.Abs(c.end) - math.Abs(end)
+			unseen := (tail-past)*(tail-past) + tail*tail
+			if past > 0 {
+				c.cost, unseen = 0, 2*tail*tail*math.Exp(-past/tail)
+			} else if past == 0 {
+				c.cost = 0
+			}
+			clips[i].cost = clippingWeight * (c.cost + unseen)
+		}
+		return clips
 	}
-	if overshoot < 1.02 {
-		return seen
-	}
-	return scaled(seen, overshoot)
+	runs := float64(s.Runs)
+	return s.leastError(m, ends(full.Min, min(s.SumOfMin/runs, 0), s.domain.Min, m.below), ends(full.Max, max(s.SumOfMax/runs, 0), s.domain.Max, m.above))
 }
 
 // rounding returns the summed squared error of rounding every value to the steps of a range.
@@ -97,20 +125,25 @@ func (s rangeSearch) rounding(m *moments, r quant.Range) float64 {
 	return m.count[bins] * step * step / 12
 }
 
-// leastErrorOfAll tries every pair of ends.
-func (s rangeSearch) leastErrorOfAll(seen quant.Range, weight float64) quant.Range {
-	m, best, least := momentsOf(&s.Histogram, s.domain), seen, math.Inf(1)
-	full := seen.WithZero()
-	var above [candidates + 1]float64
-	for j := range above {
-		above[j] = m.above(full.Max * float64(j) / candidates)
+// clip is one place for an end of a range, with the summed squared error of the values beyond it.
+type clip struct{ end, cost float64 }
+
+func clipsBetween(near, far float64, beyond func(float64) float64) []clip {
+	clips := make([]clip, candidates+1)
+	for i := range clips {
+		end := near + (far-near)*float64(i)/candidates
+		clips[i] = clip{end, beyond(end)}
 	}
-	for i := candidates; i > 0; i-- {
-		low := full.Min * float64(i) / candidates
-		below := m.below(low)
-		for j := candidates; j > 0; j-- {
-			r := quant.Range{Min: low, Max: full.Max * float64(j) / candidates}
-			if cost := s.rounding(m, r) + weight*(below+above[j]); cost < least {
+	return clips
+}
+
+// leastError tries every pair of ends.
+func (s rangeSearch) leastError(m *moments, lows, highs []clip) (best quant.Range) {
+	least := math.Inf(1)
+	for _, low := range lows {
+		for _, high := range highs {
+			r := quant.Range{Min: low.end, Max: high.end}
+			if cost := s.rounding(m, r) + low.cost + high.cost; cost < least {
 				best, least = r, cost
 			}
 		}

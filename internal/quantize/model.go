@@ -91,7 +91,7 @@ func (m *model) seen(v *ir.Value) (quant.Range, bool) {
 		return quant.Extent(tensor.Data[float32](v.Const())), true
 	case t != nil:
 		return t.Range(), t.Runs > 0
-	case v.Op() != nil && len(v.Op().Operands()) > 0 && passes.IsReal(v.Op().Operand(0)):
+	case isRearranged(v):
 		return m.seen(v.Op().Operand(0))
 	}
 	return quant.Range{}, false

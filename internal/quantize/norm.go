@@ -55,13 +55,12 @@ func (m *model) restate(n norm) normForms {
 		return v
 	}
 	mean := func(part string, x *ir.Value) *ir.Value {
-		return room(normHeadroom, e.named(part).Value("tfl.mean", n.variance.Result(0).Type,
-			ir.Attrs{"keep_dims": ir.BoolAttr(true)}, x, n.variance.Operand(1)))
+		return room(normHeadroom, e.named(part).Value("tfl.mean", n.rows, ir.Attrs{"keep_dims": ir.BoolAttr(true)}, x, e.integers(n.axes...)))
 	}
 	centred := n.x
 	if n.mean != nil {
 		// At the scale of x the difference is exact, but for one error that a whole row shares.
-		centred = e.named("centred").binary("tfl.sub", n.x, n.mean)
+		centred = e.named("centred").binary("tfl.sub", n.x, mean("mean", n.x))
 		m.hints[centred] = hint{like: n.x}
 	}
 
@@ -109,8 +108,7 @@ func (n norm) foldIntoUsers() bool {
 	if !ok || activated(n.result) || !perChannel(n.gain) || !perChannel(n.offset) {
 		return false
 	}
-	axes := n.variance.Operand(1).Const()
-	sumsToZero := n.mean != nil && axes != nil && axes.Len() == 1 && (axes.Int(0) == -1 || int(axes.Int(0)) == result.Rank()-1)
+	sumsToZero := n.mean != nil && slices.Equal(n.axes, []int{result.Rank() - 1})
 	gain, offset := n.gain.Floats(), []float64{0}
 	if n.offset != nil {
 		offset = n.offset.Floats()

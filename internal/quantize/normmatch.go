@@ -12,8 +12,10 @@ import (
 
 // norm is (x − mean) × rsqrt(variance + epsilon) × gain + offset: a layer, group, instance or RMS normalization.
 type norm struct {
-	x, mean      *ir.Value // mean is nil in an RMS normalization
-	variance     *ir.Op
+	x            *ir.Value
+	axes         []int
+	mean         *ir.Value // nil in an RMS normalization
+	rows         ir.Type   // x's type with extent 1 along the axes
 	epsilon      float64
 	gain, offset *tensor.Tensor // offset may be nil
 	result       *ir.Op
@@ -25,33 +27,117 @@ func matchNorm(rsqrt *ir.Op) (n norm, ok bool) {
 	if sum == nil || !passes.IsReal(rsqrt.Result(0)) {
 		return n, false
 	}
-	n.epsilon, _ = scalarOf(sum.Operand(1))
-	if n.variance = sum.Operand(0).From("tfl.mean"); n.variance == nil || !n.variance.Bool("keep_dims") || n.epsilon <= 0 {
+	n.rows = rsqrt.Result(0).Type
+	if n.epsilon, _ = scalarOf(sum.Operand(1)); n.epsilon <= 0 || !n.matchVariance(unshaped(sum.Operand(0))) {
 		return n, false
 	}
-	switch squares := n.variance.Operand(0); {
-	case squares.From("tfl.squared_difference") != nil:
-		if n.x, n.mean = squares.Op().Operand(0), squares.Op().Operand(1); n.isMeanOf(n.x, n.mean) {
-			n.x, n.mean = n.mean, n.x
+	// The moments may have been taken ahead of a transpose.
+	views := []norm{n}
+	for _, use := range n.x.Uses() {
+		if view := n; use.Op.Is("tfl.transpose") && use.Op.Operand(1).Const() != nil && view.transpose(use.Op) {
+			views = append(views, view)
 		}
-		if !n.isMeanOf(n.mean, n.x) {
-			return n, false
-		}
-	case plain(squares, "tfl.mul") != nil && squares.Op().Operand(0) == squares.Op().Operand(1):
-		n.x = squares.Op().Operand(0)
-		if sub := plain(n.x, "tfl.sub"); sub != nil && n.isMeanOf(sub.Operand(1), sub.Operand(0)) {
-			n.x, n.mean = sub.Operand(0), sub.Operand(1)
-		}
-	default:
-		return n, false
 	}
 	c := lower.New()
-	return n, c.Try(func() { n.findResult(&c.Builder, rsqrt.Result(0)) }) == nil && n.result != nil
+	for _, view := range views {
+		if view.fitsRows() && c.Try(func() { view.findResult(&c.Builder, rsqrt.Result(0)) }) == nil && view.result != nil {
+			return view, true
+		}
+	}
+	return n, false
 }
 
-func (n *norm) isMeanOf(mean, x *ir.Value) bool {
-	op := mean.From("tfl.mean")
-	return op != nil && op.Operand(0) == x && op.Bool("keep_dims") && op.Operand(1) == n.variance.Operand(1)
+func unshaped(v *ir.Value) *ir.Value {
+	for v.Op().Is("tfl.reshape", "tfl.expand_dims") {
+		v = v.Op().Operand(0)
+	}
+	return v
+}
+
+// meanOf returns the operand and the sorted axes of the mean that v is, or nil.
+func meanOf(v *ir.Value) (*ir.Value, []int) {
+	op := unshaped(v).From("tfl.mean")
+	if op == nil || op.Operand(1).Const() == nil || op.Operand(0).Rank() < 1 {
+		return nil, nil
+	}
+	axes, rank := op.Operand(1).Const().Ints(), op.Operand(0).Rank()
+	for i, axis := range axes {
+		axes[i] = (axis + rank) % rank
+	}
+	slices.Sort(axes)
+	return op.Operand(0), axes
+}
+
+// squareOf returns the x for which v is x × x, or nil.
+func squareOf(v *ir.Value) *ir.Value {
+	if op := plain(v, "tfl.mul"); op != nil && op.Operand(0) == op.Operand(1) {
+		return op.Operand(0)
+	}
+	return nil
+}
+
+// matchVariance takes mean((x − m)²), mean(x²) − m² with or without a floor at zero, and mean(x²).
+func (n *norm) matchVariance(v *ir.Value) bool {
+	if op := v.From("tfl.maximum"); op != nil && passes.IsRealConst(op.Operand(1)) && allEqual(op.Operand(1).Const(), 0) || v.From("tfl.relu") != nil {
+		v = unshaped(v.Op().Operand(0))
+	}
+	var mean *ir.Value
+	if op := v.From("tfl.sub"); op != nil && homogeneous(op) {
+		if v, mean = op.Operand(0), squareOf(unshaped(op.Operand(1))); mean == nil {
+			return false
+		}
+	}
+	squares, axes := meanOf(v)
+	if n.axes = axes; squares == nil {
+		return false
+	}
+	switch root := squareOf(squares); {
+	case mean != nil:
+		return root != nil && n.centre(root, mean)
+	case squares.From("tfl.squared_difference") != nil:
+		x, y := squares.Op().Operand(0), squares.Op().Operand(1)
+		return n.centre(x, y) || n.centre(y, x)
+	case root != nil && plain(root, "tfl.sub") != nil && n.centre(root.Op().Operand(0), root.Op().Operand(1)):
+		return true
+	default:
+		n.x = root
+		return root != nil
+	}
+}
+
+// centre takes x and its mean, if that is what they are.
+func (n *norm) centre(x, mean *ir.Value) bool {
+	of, axes := meanOf(mean)
+	if of != x || !slices.Equal(axes, n.axes) {
+		return false
+	}
+	n.x, n.mean = x, unshaped(mean)
+	return true
+}
+
+// transpose moves n to the result of a transpose, if that keeps the rows in order.
+func (n *norm) transpose(op *ir.Op) bool {
+	var axes, rows []int
+	for to, from := range op.Operand(1).Const().Ints() {
+		if slices.Contains(n.axes, from) {
+			axes = append(axes, to)
+		} else if from >= 0 && from < n.x.Rank() && n.x.Shape()[from] != 1 {
+			rows = append(rows, from)
+		}
+	}
+	n.x, n.axes = op.Result(0), axes
+	return slices.IsSorted(rows)
+}
+
+func (n *norm) fitsRows() bool {
+	shape := slices.Clone(n.x.Shape())
+	for _, axis := range n.axes {
+		if axis < 0 || axis >= len(shape) {
+			return false
+		}
+		shape[axis] = 1
+	}
+	return n.rows == ir.Type(n.x.Tensor().WithShape(shape...))
 }
 
 // Frameworks arrange the last steps in many ways, so each value after the rsqrt is multiplied out as a polynomial.
@@ -68,7 +154,7 @@ type polynomial [terms]*ir.Value
 // findResult finds the last value that has the form of a normalization.
 func (n *norm) findResult(b *core.Builder, rsqrt *ir.Value) {
 	one := b.Float(tensor.Float32, 1)
-	e := expander{b, map[*ir.Value]*polynomial{n.x: {factorX: one}, n.mean: {factorMean: one}, rsqrt: {factorRsqrt: one}}}
+	e := expander{b, n, map[*ir.Value]*polynomial{n.x: {factorX: one}, rsqrt: {factorRsqrt: one}}}
 	for work := []*ir.Value{rsqrt}; len(work) > 0; work = work[1:] {
 		for _, use := range work[0].Uses() {
 			op := use.Op
@@ -106,6 +192,7 @@ func allEqual(t *tensor.Tensor, x float32) bool {
 
 type expander struct {
 	b     *core.Builder
+	norm  *norm
 	known map[*ir.Value]*polynomial
 }
 
@@ -116,6 +203,8 @@ func (e expander) of(v *ir.Value) *polynomial {
 	case ok:
 	case passes.IsRealConst(v):
 		p = &polynomial{e.b.Const(v.Const())}
+	case unshaped(v) == e.norm.mean && v.Type == e.norm.rows:
+		p = &polynomial{factorMean: e.b.Float(tensor.Float32, 1)}
 	case v.Op() != nil && !activated(v.Op()):
 		p = e.ofOp(v.Op())
 	}

@@ -132,8 +132,9 @@ func (p *plan) ownRange(v *ir.Value, storage tensor.DType) quant.Range {
 	var r quant.Range
 	if h.headroom == 0 {
 		r = search.choose(p.options.Method, p.options.Percentile)
-	} else if r = clamped(scaled(t.Range(), h.headroom), search.domain); storage == tensor.Int16 {
-		r = scaled(r, wideHeadroom)
+	} else {
+		search.whole = true
+		r = search.choose(Auto, 0).Union(clamped(scaled(t.Range(), h.headroom), search.domain))
 	}
 	if h.spread > 0 && storage == tensor.Int8 {
 		r.Max = min(r.Max, h.spread*t.Min)
@@ -202,6 +203,11 @@ func (p *plan) limitRescaling(op *ir.Op) {
 
 // typeOf returns the type of v's group.
 func (p *plan) typeOf(v *ir.Value, storage tensor.DType) ir.QuantType {
+	if use, ok := filledState(v); ok && p.storageOf(use.Op) == storage {
+		if t, ok := p.stateType(use); ok {
+			return t
+		}
+	}
 	// If a kernel with a fixed output is the group's only source, that output needs no change.
 	var sources []*ir.Op
 	for _, member := range p.groups[v].values {
@@ -239,6 +245,8 @@ func (p *plan) made(v *ir.Value) (ir.QuantType, bool) {
 	}
 }
 
+var comparisons = []string{"tfl.equal", "tfl.not_equal", "tfl.less", "tfl.less_equal", "tfl.greater", "tfl.greater_equal"}
+
 // wanted returns the type in which an op reads an operand, unless that is float or is a constant's own to choose.
 func (p *plan) wanted(use ir.Use) (ir.QuantType, bool) {
 	op, v, storage := use.Op, use.Op.Operand(use.Index), p.storageOf(use.Op)
@@ -253,6 +261,10 @@ func (p *plan) wanted(use ir.Use) (ir.QuantType, bool) {
 	}
 	if passes.IsRealConst(v) {
 		r, _ := p.seen(v)
+		if op.Is(comparisons...) { // beyond the other operand's range, the size of a threshold makes no difference
+			other, _ := p.seen(op.Operand(1 - use.Index))
+			return passes.ActivationType(storage, ir.PerTensor, clamped(r, scaled(other.Lively().Symmetric(), 4))), true
+		}
 		return passes.ActivationType(storage, ir.PerTensor, r), op.Is(ir.ReturnOp) && r.Finite()
 	}
 	if product := passes.RuleOf(op).Product; product != nil && product.Weights == use.Index {

@@ -125,7 +125,7 @@ func (m *model) settleModes(usual Mode) {
 func inherited(op *ir.Op, usual Mode) Mode {
 	modes := map[Mode]bool{}
 	for _, v := range passes.Reals(op.Operands()) {
-		if v.Op() == nil {
+		if v.Op() == nil || v.Op().Str(reasonAttr) == noKernel {
 			modes[usual] = true
 		} else if !v.Op().Has(ir.Constant) {
 			modes[Mode(v.Op().Str(modeAttr))] = true
@@ -133,7 +133,7 @@ func inherited(op *ir.Op, usual Mode) Mode {
 	}
 	if passes.RuleOf(op).SameScale && len(modes) == 1 {
 		for mode := range modes {
-			if mode.activations() != usual.activations() && mode != "" && (mode != Float32 || op.Operand(0).Op() != nil && op.Operand(0).Op().Str(reasonAttr) != noKernel) {
+			if mode.activations() != usual.activations() && mode != "" {
 				return mode
 			}
 		}

@@ -86,8 +86,7 @@ func (o *Options) Check() error {
 		return fmt.Errorf("there is no calibration method %q; the methods are %s", o.Method, Methods)
 	case !(o.Percentile > 50 && o.Percentile <= 100):
 		return fmt.Errorf("the percentile must be above 50 and at most 100, not %v", o.Percentile)
-	case o.IO != tensor.Float32 && (!o.Mode.Calibrated() || !slices.Contains([]tensor.DType{tensor.Int8, tensor.Uint8, tensor.Int16}, o.IO) ||
-		o.IO == tensor.Uint8 && o.Mode == Int16x8):
+	case o.IO != tensor.Float32 && o.IO != o.Mode.activations() && (o.IO != tensor.Uint8 || o.Mode.activations() != tensor.Int8):
 		return fmt.Errorf("a model in mode %s cannot have %v inputs and outputs", o.Mode, o.IO)
 	case !(o.MaxError >= 0) || o.MaxAccuracyLoss != nil && !(*o.MaxAccuracyLoss >= 0):
 		return errors.New("a budget cannot be negative")
@@ -192,7 +191,8 @@ func (j *job) calibrate() error {
 	j.report.Statistics, j.report.Calibrated, j.report.Tuned = stats, stats.Samples, len(j.tuning)
 	m.settleNorms(norms)
 	m.softenMasks()
-	if o.Method == Auto && o.Mode != Int16x8 {
+	// With 16-bit activations it gains nothing, and 4-bit weights lose more than the activations gain.
+	if o.Method == Auto && o.Mode == Int8 {
 		m.equalize(stats.Samples)
 	}
 	passes.Sweep(m.fn)

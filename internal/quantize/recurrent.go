@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	passes "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
@@ -14,6 +15,26 @@ import (
 
 // cellBits is the number of integer bits of an LSTM's cell. The tanh that reads it is flat long before 2⁴.
 const cellBits = 4
+
+// separateStates gives each state that is filled with a constant a fill op of its own, which can then take the state's type.
+func separateStates(b *ir.Builder, op *ir.Op) bool {
+	changed := false
+	for _, i := range tfl.StateOperands(op) {
+		if fill := op.Operand(i).From("tfl.fill"); fill != nil && len(fill.Result(0).Uses()) > 1 {
+			op.SetOperand(i, b.Insert(fill.Clone(ir.Mapping{})).Result(0))
+			changed = true
+		}
+	}
+	return changed
+}
+
+// filledState returns the use of v as a recurrent op's state, if v is a constant fill that serves only that.
+func filledState(v *ir.Value) (ir.Use, bool) {
+	if fill := v.From("tfl.fill"); fill != nil && passes.IsRealConst(fill.Operand(1)) && v.OnlyUser() != nil {
+		return v.Uses()[0], slices.Contains(tfl.StateOperands(v.OnlyUser()), v.Uses()[0].Index)
+	}
+	return ir.Use{}, false
+}
 
 // stateType returns the type of an operand that is the state of a recurrent op.
 func (p *plan) stateType(use ir.Use) (ir.QuantType, bool) {

@@ -49,7 +49,7 @@ func weightType(ctx context.Context, op *ir.Op, w matrix, importance func(row in
 		}
 	})
 	t := grid.FitSymmetric(axis, ranges...)
-	if input, _ := passes.TypeOf(op.Operand(0)); input.Storage == tensor.Int8 {
+	if input, ok := passes.TypeOf(op.Operand(0)); ok {
 		t = quant.MakeRoomForBias(t, input.Scale(), tensor.Of(biasOf(op)).Floats())
 	}
 	return float32Scale(t)
@@ -152,7 +152,7 @@ func (r *rounder) round() {
 	for _, power := range r.power {
 		mean += float64(power) / float64(len(order))
 	}
-	ridge := mean*(damping+0.1*float64(r.x.rows)/float64(r.x.columns)) + math.SmallestNonzeroFloat32
+	ridge := mean*(damping+0.5*float64(r.x.rows)/float64(r.x.columns)) + math.SmallestNonzeroFloat32
 	for start := 0; start < len(order); start += blockSize {
 		columns := order[start:min(start+blockSize, len(order))]
 		x := newMatrix(len(columns), r.x.columns)

@@ -19,6 +19,7 @@ var simplifications = []rewrite.Pattern{
 	onReals("tfl.cast", castAsSelect),
 	onReals("tfl.embedding_lookup", lookupAsGather),
 	onReals("tfl.softmax", scaleIntoBeta),
+	{Rewrite: separateStates},
 	{Root: "tfl.while", Rewrite: useInvariantConstants},
 }
 
@@ -31,6 +32,14 @@ func (m *model) expandForWideKernels() {
 			expandHardSwish(e, op)
 		case op.Is("tfl.squared_difference"):
 			expandSquaredDifference(e, op)
+		case op.Is("tfl.sum"):
+			sumAsMean(e, op)
+		case op.Is("tfl.relu_n1_to_1"):
+			clampAsMinMax(e, op, -1)
+		case op.Is("tfl.relu_0_to_1"):
+			clampAsMinMax(e, op, 0)
+		case isPlainLSTM(op):
+			lstmAsLoop(e, op)
 		}
 	}
 }
@@ -95,8 +104,7 @@ func castAsSelect(e emitter, op *ir.Op) bool {
 
 // embedding_lookup(ids, table) → gather(table, ids)
 func lookupAsGather(e emitter, op *ir.Op) bool {
-	attrs := ir.Attrs{"axis": ir.I32Attr(0), "batch_dims": ir.I32Attr(0)}
-	return finish(op, e.Value("tfl.gather", op.Result(0).Type, attrs, op.Operand(1), op.Operand(0)))
+	return finish(op, e.gather(op.Operand(1), op.Operand(0), op.Result(0).Type))
 }
 
 // softmax(x × c) → softmax(x) with beta × c, which saves a rounding.
@@ -138,4 +146,20 @@ func expandSquaredDifference(e emitter, op *ir.Op) bool {
 	difference := e.named("difference").binary("tfl.sub", op.Operand(0), op.Operand(1))
 	difference.Type = op.Result(0).Type
 	return finish(op, e.mul(difference, difference))
+}
+
+// sum(x) → mean(x) × count
+func sumAsMean(e emitter, op *ir.Op) bool {
+	x, result := op.Operand(0), op.Result(0)
+	if !x.Tensor().Static() || !result.Tensor().Static() || x.Shape().Len() == 0 {
+		return false
+	}
+	mean := e.named("mean").Value("tfl.mean", result.Type, ir.Attrs{"keep_dims": op.Attr("keep_dims")}, op.Operands()...)
+	return finish(op, e.mul(mean, e.scalar(float64(x.Shape().Len()/result.Shape().Len()))))
+}
+
+// clamp(x, least, 1) → min(max(x, least), 1)
+func clampAsMinMax(e emitter, op *ir.Op, least float64) bool {
+	raised := e.named("maximum").Value("tfl.maximum", op.Result(0).Type, nil, op.Operand(0), e.scalar(least))
+	return finish(op, e.Value("tfl.minimum", raised.Type, nil, raised, e.scalar(1)))
 }

@@ -71,11 +71,8 @@ func (t *Tensor) observe(value *tensor.Tensor) error {
 		return fmt.Errorf("layer %q %w", t.Name, errNaN)
 	}
 	if !r.Finite() {
-		value = value.Clone()
+		value = clampedValues(value, quant.Range{Min: -nearlyInfinite, Max: nearlyInfinite})
 		values = tensor.Data[float32](value)
-		for i, x := range values {
-			values[i] = min(max(x, -nearlyInfinite), nearlyInfinite)
-		}
 		r = quant.Extent(values)
 	}
 	one := Tensor{Runs: 1, Min: r.Min, Max: r.Max, SumOfMin: r.Min, SumOfMax: r.Max}

@@ -54,8 +54,8 @@ func tabulate(ctx context.Context, fn *ir.Op) error {
 		e := emitter{ir.Before(op)}
 		table := passes.QConst(e.named("table").Builder, ir.Dense(quant.Quantize(results[0].Reshape(256), out)), out)
 		index := e.named("stored").Value("tfl.cast", stored.Tensor().WithElem(ir.I32), nil, stored)
-		index = e.named("index").add(index, e.constant(tensor.Scalar(int32(128))))
-		quantize.Replace(e.Value("tfl.gather", quantize.Result(0).Type, ir.Attrs{"axis": ir.I32Attr(0), "batch_dims": ir.I32Attr(0)}, table, index))
+		index = e.named("index").add(index, e.integer(128))
+		quantize.Replace(e.gather(table, index, quantize.Result(0).Type))
 	}
 	passes.Sweep(fn)
 	return nil

@@ -150,9 +150,7 @@ func outerType(inner *ir.Value, storage tensor.DType) (ir.QuantType, error) {
 		return t, nil
 	case storage.Bits() == t.Storage.Bits():
 		return quant.Restored(t, storage), nil
-	case t.Axis == ir.PerTensor:
-		return ActivationType(storage, ir.PerTensor, quant.Span(t)), nil
 	default:
-		return t, inner.Block().Parent().Errorf("has an input or output with a scale for each channel, which cannot become %v", storage)
+		return t, inner.Block().Parent().Errorf("has an input or output of type %v, which cannot become %v", t.Storage, storage)
 	}
 }

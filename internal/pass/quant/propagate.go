@@ -118,7 +118,7 @@ func (p *propagation) typeBiases(wide tensor.DType) {
 			storage = wide
 		}
 		use := ir.Use{Op: op, Index: product.Weights}
-		if _, ours := p.constants[use]; ours && storage == tensor.Int32 && input.Axis == ir.PerTensor {
+		if _, ours := p.constants[use]; ours && input.Axis == ir.PerTensor {
 			filter = quant.MakeRoomForBias(filter, input.Scale(), bias.Floats())
 			p.constants[use] = filter
 		}

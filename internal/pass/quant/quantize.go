@@ -180,7 +180,8 @@ func requantizeDirectly(b *ir.Builder, op *ir.Op) bool {
 	if from == nil {
 		return false
 	}
-	if t, _ := from.Quant(); t.Axis != ir.PerTensor { // the kernel has one scale
+	// The kernel takes one scale, and does not widen integers.
+	if t, _ := from.Quant(); t.Axis != ir.PerTensor || op.Result(0).DType().Bits() > t.Storage.Bits() {
 		return false
 	}
 	op.SetOperand(0, from)

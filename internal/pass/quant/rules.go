@@ -53,14 +53,14 @@ var rules = byName(map[string]Rule{
 	"l2_normalization": {Int8: true, Fixed: quant.Range{Min: -1, Max: 1}},
 	"log_softmax":      {Int8: true, Fixed: quant.Range{Min: -255.0 / 16, Max: 1.0 / 16}},
 
-	"abs add exp leaky_relu log mean mul reduce_prod relu relu6 rsqrt sub sum shape rank": both,
-	"arg_max arg_min gelu hard_swish relu_0_to_1 relu_n1_to_1 squared_difference " +
+	"abs add exp leaky_relu log mean mul reduce_prod relu relu6 rsqrt sub shape rank": both,
+	"arg_max arg_min gelu hard_swish relu_0_to_1 relu_n1_to_1 squared_difference sum " +
 		"equal not_equal greater greater_equal less less_equal": eightOnly,
 
 	"average_pool_2d max_pool_2d maximum minimum reduce_max reduce_min resize_bilinear resize_nearest_neighbor " +
 		"batch_to_space_nd space_to_batch_nd broadcast_to concatenation expand_dims fill gather_nd mirror_pad pack pad " +
-		"padv2 reshape reverse_v2 select select_v2 slice split split_v squeeze strided_slice transpose unpack": moves,
-	"depth_to_space space_to_depth dynamic_update_slice scatter_nd tile topk_v2": movesInt8,
+		"padv2 reshape reverse_v2 select select_v2 slice split split_v squeeze strided_slice topk_v2 transpose unpack": moves,
+	"depth_to_space space_to_depth dynamic_update_slice scatter_nd tile": movesInt8,
 	"gather": {Int8: true, Int16: true, SameScale: true, Hybrid: []int{0}},
 
 	"lstm unidirectional_sequence_lstm": {Int8: true, Hybrid: lstmWeights},

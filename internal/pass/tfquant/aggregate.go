@@ -7,14 +7,12 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	lite "github.com/quern-ml/quern/internal/pass/quant"
 )
 
-// Aggregator is the op that passes a value on, and measures it.
-const Aggregator = "tf.CustomAggregator"
-
-// Method is a way to calibrate, as an Aggregator records it.
+// Method is a way to calibrate, as an aggregator records it.
 type Method struct {
 	Number, Bins                 int
 	MinPercentile, MaxPercentile float64
@@ -60,14 +58,18 @@ func InsertAggregators(module *ir.Op, method Method) {
 }
 
 func (m Method) aggregate(v *ir.Value, id string, layer *ir.Op) {
-	measured := v.From(Aggregator) != nil || v.OnlyUser().Is(Aggregator)
+	measured := v.From(tf.Aggregator) != nil || v.OnlyUser().Is(tf.Aggregator)
 	// The result of a layer is measured under that layer's name.
 	if !lite.IsReal(v) || lite.IsRealConst(v) || measured || v.Op() != nil && v.Op() != layer && layerName(v.Op()) != "" {
 		return
 	}
 	uses := slices.Clone(v.Uses())
 	results := []ir.Type{v.Type, ir.Tensor(ir.F32), ir.Tensor(ir.F32), ir.Tensor(ir.I64, m.Bins)}
-	aggregator := lite.Behind(v).Op(Aggregator, results, ir.Attrs{
+	b := lite.Behind(v)
+	for op := v.Block().First(); v.Op() == nil && op.Has(ir.Constant); op = op.Next() {
+		b = ir.After(op) // constants lead their block
+	}
+	aggregator := b.Op(tf.Aggregator, results, ir.Attrs{
 		"id":                 ir.StringAttr(fmt.Sprintf("%s_calibration_method_%d", id, m.Number)),
 		"calibration_method": ir.I32Attr(m.Number),
 		"num_bins":           ir.I32Attr(m.Bins),
@@ -82,7 +84,7 @@ func (m Method) aggregate(v *ir.Value, id string, layer *ir.Op) {
 // AggregatorsToStats replaces each aggregator by the statistics that it was given, or by nothing if it has none.
 func AggregatorsToStats(module *ir.Op) error {
 	for _, op := range lite.OpsOf(module) {
-		if !op.Is(Aggregator) {
+		if !op.Is(tf.Aggregator) {
 			continue
 		}
 		v := op.Operand(0)
