@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
@@ -48,6 +49,8 @@ type spot struct {
 
 func (s *spot) result() *ir.Value { return s.ops[len(s.ops)-1].Result(0) }
 
+var activations = map[quant.Range]string{{Max: math.Inf(1)}: "relu", {Max: 6}: "relu6"}
+
 func spotAt(product *ir.Op) spot {
 	s := spot{strings.TrimSuffix(strings.TrimPrefix(product.Name(), "stablehlo."), "olution"), product.Operands(), []*ir.Op{product}}
 	next := func() *ir.Op {
@@ -66,16 +69,13 @@ func spotAt(product *ir.Op) spot {
 			s.name, joint, s.inputs, s.ops = s.name+joint+kind, "_and_", append(s.inputs, bias), append(s.ops, add)
 		}
 	}
-	activation := ""
+	activation, total := "", quant.Range{Min: math.Inf(-1), Max: math.Inf(1)}
 	for x, bounds, ok := limit(next()); ok && x == s.result(); x, bounds, ok = limit(next()) {
-		if bounds.Max == 6 && (bounds.Min == 0 || activation == "relu" && bounds.Min < 0) {
-			activation = "relu6"
-		} else if activation == "" && bounds.Min == 0 && math.IsInf(bounds.Max, 1) {
-			activation = "relu"
-		} else {
+		total = quant.Range{Min: max(total.Min, bounds.Min), Max: min(total.Max, bounds.Max)}
+		if activations[total] == "" {
 			break
 		}
-		s.ops = append(s.ops, next())
+		activation, s.ops = activations[total], append(s.ops, next())
 	}
 	if activation != "" {
 		s.name += joint + activation
