@@ -36,15 +36,14 @@ func Extent(values []float32) Range {
 	if len(values) == 0 {
 		return Range{}
 	}
-	// With its magnitude bits flipped a negative float orders as an integer does, which compares without branches.
-	order := func(bits int32) int32 { return bits ^ bits>>31&math.MaxInt32 }
-	least, greatest := int32(math.MaxInt32), int32(math.MinInt32)
+	least, greatest := values[0], values[0]
 	for _, x := range values {
-		key := order(int32(math.Float32bits(x)))
-		least, greatest = min(least, key), max(greatest, key)
+		// The branch is almost never taken, which makes it faster than min and max.
+		if !(least <= x && x <= greatest) {
+			least, greatest = min(least, x), max(greatest, x)
+		}
 	}
-	value := func(key int32) float64 { return float64(math.Float32frombits(uint32(order(key)))) }
-	return Range{min(value(least), value(greatest)), max(value(least), value(greatest))}
+	return Range{float64(least), float64(greatest)}
 }
 
 // Ranges returns the range of each channel of a float32 tensor, or its one range for ir.PerTensor. Each holds zero.
@@ -60,7 +59,9 @@ func Ranges(t *tensor.Tensor, axis int) []Range {
 			continue
 		}
 		for i, x := range values[r.start:r.end] {
-			ranges[i] = ranges[i].Union(Range{float64(x), float64(x)})
+			if x, r := float64(x), &ranges[i]; !(r.Min <= x && x <= r.Max) {
+				*r = r.Union(Range{x, x})
+			}
 		}
 	}
 	return ranges

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
 	"github.com/quern-ml/quern/internal/pass/hloquant"
 	"github.com/quern-ml/quern/internal/pass/passtest"
-	"github.com/quern-ml/quern/internal/pass/tfquant"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -63,7 +63,7 @@ func TestQuantizedLayersStayClose(t *testing.T) {
 			t.Fatal(err)
 		}
 		module.Walk(func(op *ir.Op) {
-			if op.Is(tfquant.Aggregator) {
+			if op.Is(tf.Aggregator) {
 				op.SetAttr("min", ir.F32Attr(-1.5))
 				op.SetAttr("max", ir.F32Attr(2))
 			}
