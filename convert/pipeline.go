@@ -75,12 +75,14 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-legalize-tf", "use-fake-quant-num-bits", tfOps},
 	{"tfl-optimize", "", ""},
 	// Whatever has no operator of its own is rebuilt from its meaning.
-	{"tfl-raise-core", "", tfOps + " " + hloOps},
+	{"tfl-raise-core", "", ""},
+	{"tfl-optimize-broadcast-like", "", ""},
 	{"cse", "", ""},
 	{"tfl-push-transpose-through-ewise", "only-if-fewer", "tfl.transpose"},
-	{"tfl-optimize", "", tfOps + " " + hloOps},
+	{"tfl-optimize", "", ""},
 	{"tfl-fuse-lstm", "", "tfl.while"},
-	{"tfl-optimize", "", "tfl.while"},
+	{"tfl-optimize-batch-matmul", "", "tfl.batch_matmul tfl.transpose"},
+	{"tfl-optimize", "", "tfl.while tfl.batch_matmul"},
 
 	// A model that was trained with fake quantization becomes the integer model that it stands for.
 	{"tfl-prepare-quantize", "quantize-signed", fakeQuant},
@@ -90,7 +92,7 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-insert-call-once-op", "", "tf_saved_model.session_initializer"},
 	{"cse", "", ""},
 	{"symbol-dce", "", ""},
-	{"tfl-runtime-verify", "", ""},
+	{"tfl-runtime-verify", "only-builtins", ""},
 })
 
 // passes lists what a step can name.

@@ -102,7 +102,11 @@ func foldable(op *ir.Op) bool {
 
 // startsState reports whether op computes a recurrent op's first state. A constant in its place would last from one run to the next.
 func startsState(op *ir.Op) bool {
-	return slices.ContainsFunc(op.Result(0).Uses(), func(use ir.Use) bool { return slices.Contains(tfl.StateOperands(use.Op), use.Index) })
+	return slices.ContainsFunc(op.Result(0).Uses(), func(use ir.Use) bool {
+		// TFLite would itself turn a copy of a constant into a constant.
+		copies := use.Op.Is("tfl.concatenation") && len(use.Op.Operands()) == 1
+		return slices.Contains(tfl.StateOperands(use.Op), use.Index) || copies && startsState(use.Op)
+	})
 }
 
 // captures reports whether op's regions use a value from outside.

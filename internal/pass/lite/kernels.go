@@ -192,5 +192,12 @@ func overBroadcasts(op *ir.Op) bool {
 	})
 }
 
-// broadcasts reports whether the kernel of an elementwise op can broadcast at a rank.
-func broadcasts(op *ir.Op, rank int) bool { return rank >= 0 && rank <= kernels[op.Name()].broadcast }
+// broadcasts reports whether the kernel of an elementwise op can broadcast at a rank. A select can, by becoming select_v2.
+func broadcasts(op *ir.Op, rank int) bool {
+	const quantizedLimit = 4
+	limit := kernels[op.Name()].broadcast
+	if op.Is("tfl.select") {
+		limit = kernels["tfl.select_v2"].broadcast
+	}
+	return rank >= 0 && rank <= limit && (rank <= quantizedLimit || !slices.ContainsFunc(op.Operands(), quantized))
+}

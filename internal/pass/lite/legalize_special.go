@@ -14,7 +14,7 @@ var specialPatterns = slices.Concat(
 	on(legalizeConcat, "tf.ConcatV2"),
 	on(legalizeGather, "tf.GatherV2"),
 	on(legalizeMatMul, "tf.MatMul"),
-	on(legalizeWeightedBatchMatMul, "tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3"),
+	on(weightedIntoDense, "tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3"),
 	on(legalizePool, "tf.AvgPool", "tf.MaxPool"),
 	on(legalizeTransposedConv, "tf.Conv2DBackpropInput"),
 	on(legalizeConv3D, "tf.Conv3D", "tf.Conv3DBackpropInputV2"),
@@ -63,29 +63,6 @@ func legalizeMatMul(b builder, op *ir.Op) bool {
 		w = b.transpose(w, 1, 0)
 	}
 	return b.replace(op, "tfl.fully_connected", denseAttrs(false), x, w, b.none())
-}
-
-// isWeights reports whether v is a constant, perhaps rounded or rearranged.
-func isWeights(v *ir.Value) bool {
-	for v.Op().Is("tfl.dequantize", "tfl.quantize", "tfl.transpose", "tfl.reshape") {
-		v = v.Op().Operand(0)
-	}
-	return v.Op() != nil && v.Op().Has(ir.Constant)
-}
-
-// BatchMatMul(x, one constant matrix) → fully_connected(x, matrixᵀ)
-func legalizeWeightedBatchMatMul(b builder, op *ir.Op) bool {
-	x, w := op.Operand(0), op.Operand(1)
-	if !givesFloat32(op) || !isWeights(w) || w.Rank() < 2 || w.Rank() > max(x.Rank(), 2) || !all(w.Shape()[:w.Rank()-2], 1) || op.Bool("adj_x") && x.Rank() < 2 {
-		return false
-	}
-	if op.Bool("adj_x") {
-		x = b.transpose(x, lastTwoSwapped(x.Rank())...)
-	}
-	if w = b.reshape(w, w.Shape()[w.Rank()-2:]...); !op.Bool("adj_y") {
-		w = b.transpose(w, 1, 0)
-	}
-	return b.replace(op, "tfl.fully_connected", denseAttrs(true), x, w, b.none())
 }
 
 var toChannelsLast, toChannelsFirst = []int{0, 2, 3, 1}, []int{0, 3, 1, 2}

@@ -9,6 +9,7 @@ import (
 )
 
 var shapePatterns = slices.Concat(
+	on(dropIdleSqueeze, "tfl.squeeze"),
 	on(squeezeBeforeTranspose, "tfl.squeeze"),
 	on(intoReshape, "tfl.squeeze", "tfl.expand_dims", "tfl.transpose", "tfl.pack", "tfl.unpack"),
 	on(mergeTransposes, "tfl.transpose"),
@@ -21,16 +22,6 @@ var shapePatterns = slices.Concat(
 	on(dropLeadingOnes, "tfl.reshape"),
 	on(reshapeAfterBinary, binaries...),
 )
-
-// reshape(reshape(x)) → reshape(x)
-func mergeReshapes(_ builder, op *ir.Op) bool {
-	inner := op.Operand(0).From("tfl.reshape")
-	if inner == nil || inner.Operand(0).Elem() != op.Operand(0).Elem() {
-		return false
-	}
-	op.SetOperand(0, inner.Operand(0))
-	return true
-}
 
 // reshape(x) → x, if the types are the same and have one open extent, which the others then decide
 func dropOpenReshape(_ builder, op *ir.Op) bool {
@@ -52,9 +43,6 @@ func intoReshape(b builder, op *ir.Op) bool {
 		return false
 	}
 	x, result := op.Operand(0), op.Result(0)
-	if op.Is("tfl.squeeze") && x.Rank() >= 0 && forward(op, x) {
-		return true
-	}
 	open := openExtents(result.Shape())
 	if t, _ := x.Quant(); result.Rank() < 0 || open > 1 || open > 0 && (op.Is("tfl.expand_dims") || slices.Contains(result.Shape(), 0)) || x.Elem() != result.Elem() || len(t.Scales()) > 1 {
 		return false
@@ -65,11 +53,8 @@ func intoReshape(b builder, op *ir.Op) bool {
 // transpose(transpose(x)) → transpose(x), or x
 func mergeTransposes(b builder, op *ir.Op) bool {
 	outer, inner := permutation(op), op.Operand(0).From(op.Name())
-	if outer != nil && slices.IsSorted(outer) {
-		return forward(op, op.Operand(0))
-	}
 	first := permutation(inner)
-	return outer != nil && len(first) == len(outer) && b.replace(op, op.Name(), nil, inner.Operand(0), b.ints(permuted(first, outer)...))
+	return dropIdleTranspose(b, op) || outer != nil && len(first) == len(outer) && b.replace(op, op.Name(), nil, inner.Operand(0), b.ints(permuted(first, outer)...))
 }
 
 // splitAxes returns, for each axis of from, the run of axes of to into which a reshape splits it; nil if it does anything else.

@@ -85,17 +85,17 @@ func (g *grower) product(x *ir.Value) *ir.Value {
 	if x.Rank() < 2 || g.IntN(2) == 0 {
 		return g.inferred("tfl.fully_connected", denseAttrs(g.IntN(2) == 0), x, g.weights(n, extent(x, -1)), pick(g.dice, g.none(), g.weights(n)))
 	}
-	adjoint := func(x, y bool) ir.Attrs { return ir.Attrs{"adj_x": ir.BoolAttr(x), "adj_y": ir.BoolAttr(y)} }
+	adjoint := func(x bool) ir.Attrs { return ir.Attrs{"adj_x": ir.BoolAttr(x), "adj_y": ir.BoolAttr(false)} }
 	switch g.IntN(4) {
 	case 0:
-		return g.inferred("tfl.batch_matmul", adjoint(false, false), x, g.weights(extent(x, -1), n))
+		return g.inferred("tfl.batch_matmul", adjoint(false), x, g.weights(extent(x, -1), n))
 	case 1:
-		return g.inferred("tfl.batch_matmul", adjoint(false, false), g.weights(n, extent(x, -2)), x)
+		return g.inferred("tfl.batch_matmul", adjoint(false), g.weights(n, extent(x, -2)), x)
 	case 2:
-		return g.inferred("tfl.batch_matmul", adjoint(true, false), x, x)
+		return g.inferred("tfl.batch_matmul", adjoint(true), x, x)
 	}
 	rows := g.reshape(x, x.Shape().Len()/extent(x, -1), extent(x, -1))
-	return g.inferred("tfl.batch_matmul", adjoint(false, false), x, g.transpose(rows, 1, 0))
+	return g.inferred("tfl.batch_matmul", adjoint(false), x, g.transpose(rows, 1, 0))
 }
 
 func (g *grower) step(x *ir.Value) *ir.Value {
@@ -116,6 +116,9 @@ func (g *grower) step(x *ir.Value) *ir.Value {
 	case 12:
 		return g.inferred(pick(g.dice, "tfl.sum", "tfl.mean", "tfl.reduce_max"), ir.Attrs{"keep_dims": ir.BoolAttr(x.Rank() == 1 || g.IntN(2) == 0)}, x, g.ints(axis))
 	case 13:
+		if extent(x, axis) == 1 {
+			return g.broadcast(x, with(x.Shape(), axis, 3))
+		}
 		return g.inferred("tfl.tile", nil, x, g.ints(with(repeat(1, x.Rank()), axis, 2)...))
 	case 14:
 		return g.div(x, g.number(x, pick(g.dice, 6.0, -2.0)))
@@ -144,7 +147,7 @@ func TestOptimizeKeepsResults(t *testing.T) {
 			})
 			source := module.Clone(ir.Mapping{})
 			want := evaluate(t, lower.New(fold.Rules...), source, inputs)
-			runPasses(t, module, pick(d, "tfl-optimize", "tfl-push-transpose-through-ewise, tfl-optimize")+", tfl-runtime-verify")
+			runPasses(t, module, pick(d, "", "tfl-push-transpose-through-ewise, ", "tfl-optimize-broadcast-like, ", "tfl-optimize-batch-matmul, ")+"tfl-optimize, tfl-runtime-verify{only-builtins}")
 			defer func() {
 				if t.Failed() {
 					t.Log("from\n", source)

@@ -27,19 +27,17 @@ var Passes = []rewrite.Pass{
 	{Name: "tfl-insert-call-once-op", Summary: "Make each entry function run the session's initializers once", Setup: rewrite.Plain(insertCallOnce)},
 	{Name: "tfl-legalize-tf", Summary: "Replace each tf op for which TFLite has a kernel by its tfl op", Setup: setupLegalize},
 	{Name: "tfl-optimize", Summary: "Fuse scales, biases, activations and padding, and simplify", Setup: setupOptimize},
+	{Name: "tfl-optimize-broadcast-like", Summary: "Put broadcasts and fills off until an op needs their copies", Setup: rewrite.Plain(func(module *ir.Op) error {
+		return rewrite.Apply(module, broadcastPatterns)
+	})},
+	{Name: "tfl-optimize-batch-matmul", Summary: "Use fully_connected for stored weights and batch_matmul for computed matrices", Setup: rewrite.Plain(func(module *ir.Op) error {
+		return rewrite.Apply(module, fold.Patterns(fold.Rules...), denseOrBatchedPatterns)
+	})},
 	{Name: "tfl-push-transpose-through-ewise", Summary: "Move transposes past the ops that do not mind them, so that they cancel", Setup: setupSink},
 	{Name: "tfl-fuse-lstm", Summary: "Turn a loop over the steps of an LSTM into the fused op", Setup: sweeping(on(fuseLSTM, "tfl.while"))},
 	{Name: "tfl-raise-core", Summary: "Rebuild each op that TFLite cannot run from builtins that it can", Setup: rewrite.Plain(func(module *ir.Op) error { return Raise(module, fold.Rules...) })},
-	{Name: "tfl-runtime-verify", Summary: "List every op that TFLite cannot run", Setup: rewrite.Plain(verify)},
+	{Name: "tfl-runtime-verify", Summary: "List every op that TFLite cannot run", Setup: setupVerify},
 }
-
-// Canonical holds the tfl dialect's canonical forms.
-var Canonical = slices.Concat(
-	on(mergeReshapes, "tfl.reshape"),
-	on(transposedIntoDense, "tfl.batch_matmul"),
-	on(flattenInsideDense, "tfl.fully_connected"),
-	on(dropInvariants, "tfl.while"),
-)
 
 func sweeping(patterns []rewrite.Pattern) func(*flag.FlagSet) rewrite.Run {
 	return rewrite.Plain(func(module *ir.Op) error { return sweep(module, patterns) })
@@ -98,6 +96,11 @@ func setupLayout(options *flag.FlagSet) rewrite.Run {
 func setupSink(options *flag.FlagSet) rewrite.Run {
 	careful := options.Bool("only-if-fewer", false, "leave a function as it is unless that cancels transposes")
 	return rewrite.EachFunc(func(fn *ir.Op) error { return sinkTransposes(fn, *careful) })
+}
+
+func setupVerify(options *flag.FlagSet) rewrite.Run {
+	onlyBuiltins := options.Bool("only-builtins", false, "also list each op of another dialect")
+	return func(module *ir.Op) error { return verify(module, *onlyBuiltins) }
 }
 
 func setupCustom(options *flag.FlagSet) rewrite.Run {

@@ -26,7 +26,7 @@ func checkRaised(t *testing.T, m meaning, ofEach, ofGreatest float64, inputs ...
 	if err := Raise(module, rules); err != nil {
 		t.Fatal(err)
 	}
-	runPasses(t, module, "tfl-optimize, tfl-runtime-verify")
+	runPasses(t, module, "tfl-optimize, tfl-runtime-verify{only-builtins}")
 	wantClose(t, module, evaluate(t, lower.New(fold.Rules...), module, inputs), want, ofEach, ofGreatest)
 }
 
@@ -41,13 +41,19 @@ func (d dice) window(rank int) core.Window {
 	return w
 }
 
-// randomOps each return a core op with random parameters for x, and any further inputs.
-var randomOps = map[string]func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor){
-	"transpose": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+// trial is a core op, with the inputs that it takes after the first.
+type trial struct {
+	op   meaning
+	rest []*tensor.Tensor
+}
+
+// randomOps each return a core op with random parameters for x.
+var randomOps = map[string]func(d dice, x *tensor.Tensor) trial{
+	"transpose": func(d dice, x *tensor.Tensor) trial {
 		perm := d.Perm(x.Rank())
-		return func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Transpose(in[0], perm...) }, nil
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Transpose(in[0], perm...) }, nil}
 	},
-	"slice": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"slice": func(d dice, x *tensor.Tensor) trial {
 		var starts, sizes, steps []int
 		for _, n := range x.Shape() {
 			first, last, step := d.IntN(n), d.IntN(n), d.between(1, 2)
@@ -56,73 +62,73 @@ var randomOps = map[string]func(d dice, x *tensor.Tensor) (meaning, []*tensor.Te
 			}
 			starts, sizes, steps = append(starts, first), append(sizes, (last-first)/step+1), append(steps, step)
 		}
-		return func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Slice(in[0], starts, sizes, steps) }, nil
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Slice(in[0], starts, sizes, steps) }, nil}
 	},
-	"pad": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"pad": func(d dice, x *tensor.Tensor) trial {
 		low, high, gaps, fill := d.list(x.Rank(), -1, 1), d.list(x.Rank(), 0, 1), d.list(x.Rank(), 0, 1), float64(d.IntN(2))
-		return func(c *lower.Context, in []*ir.Value) *ir.Value {
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			return c.Pad(in[0], c.Like(in[0], fill), low, high, gaps)
-		}, nil
+		}, nil}
 	},
-	"stretch": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"stretch": func(d dice, x *tensor.Tensor) trial {
 		kind, y := pick(d, core.Add, core.Mul, core.Max, core.Less), d.tensor(x.DType(), slices.Concat([]int{2}, with(x.Shape(), 0, 1))...)
-		return func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Binary(kind, in[0], in[1]) }, []*tensor.Tensor{y}
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Binary(kind, in[0], in[1]) }, []*tensor.Tensor{y}}
 	},
-	"block": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"block": func(d dice, x *tensor.Tensor) trial {
 		sizes := with(x.Shape(), d.IntN(x.Rank()), 1)
-		return func(c *lower.Context, in []*ir.Value) *ir.Value {
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			return c.DynamicUpdate(in[0], c.DynamicSlice(in[0], in[1], sizes...), in[2])
-		}, []*tensor.Tensor{d.tensor(tensor.Int64, x.Rank()), d.tensor(tensor.Int32, x.Rank())}
+		}, []*tensor.Tensor{d.tensor(tensor.Int64, x.Rank()), d.tensor(tensor.Int32, x.Rank())}}
 	},
-	"scatter": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"scatter": func(d dice, x *tensor.Tensor) trial {
 		combine := pick(d, "", core.Add, core.Max, core.Mul)
-		return func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Scatter(in[0], in[1], in[2], combine) },
-			[]*tensor.Tensor{tensor.FromInts(tensor.Int64, d.list(3, 0, x.Shape()[0]-1)...), d.tensor(x.DType(), with(x.Shape(), 0, 3)...)}
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Scatter(in[0], in[1], in[2], combine) },
+			[]*tensor.Tensor{tensor.FromInts(tensor.Int64, d.list(3, 0, x.Shape()[0]-1)...), d.tensor(x.DType(), with(x.Shape(), 0, 3)...)}}
 	},
-	"reduce": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"reduce": func(d dice, x *tensor.Tensor) trial {
 		combine, axis, scans := pick(d, core.Add, core.Mul, core.Max, core.Min), d.IntN(x.Rank()), d.IntN(2) == 0
-		return func(c *lower.Context, in []*ir.Value) *ir.Value {
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			if scans {
 				return c.Scan(combine, in[0], axis)
 			}
 			return c.Reduce(combine, in[0], axis)
-		}, nil
+		}, nil}
 	},
-	"order": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"order": func(d dice, x *tensor.Tensor) trial {
 		combine, axis, sorts := pick(d, core.Max, core.Min), d.IntN(x.Rank()), d.IntN(2) == 0
-		return func(c *lower.Context, in []*ir.Value) *ir.Value {
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			if sorts {
 				return c.ArgSort(in[0], combine == core.Max)
 			}
 			return c.ArgReduce(combine, in[0], axis)
-		}, nil
+		}, nil}
 	},
-	"window": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"window": func(d dice, x *tensor.Tensor) trial {
 		combine, taps, w := pick(d, core.Add, core.Max), d.list(4, 1, 3), d.window(4)
 		if d.IntN(2) == 0 {
 			for _, axis := range []int{0, 3} {
 				taps[axis], w.Strides[axis], w.Low[axis], w.High[axis] = 1, 1, 0, 0
 			}
 		}
-		return func(c *lower.Context, in []*ir.Value) *ir.Value { return c.ReduceWindow(combine, in[1], taps, w) }, []*tensor.Tensor{d.tensor(x.DType(), d.list(4, 2, 5)...)}
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.ReduceWindow(combine, in[1], taps, w) }, []*tensor.Tensor{d.tensor(x.DType(), d.list(4, 2, 5)...)}}
 	},
-	"matmul": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"matmul": func(d dice, x *tensor.Tensor) trial {
 		transposed, rows := d.IntN(2) == 0, d.tensor(x.DType(), slices.Concat(x.Shape(), []int{2})...)
 		w, constant := d.tensor(x.DType(), slices.Concat(x.Shape()[d.IntN(x.Rank()):x.Rank()-1], []int{2, 2})...), d.IntN(2) == 0
-		return func(c *lower.Context, in []*ir.Value) *ir.Value {
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			if constant {
 				return c.MatMul(in[1], c.Const(w), transposed, core.Product{})
 			}
 			return c.MatMul(in[1], in[2], transposed, core.Product{})
-		}, []*tensor.Tensor{rows, w}
+		}, []*tensor.Tensor{rows, w}}
 	},
-	"conv": func(d dice, x *tensor.Tensor) (meaning, []*tensor.Tensor) {
+	"conv": func(d dice, x *tensor.Tensor) trial {
 		rank, groups, channels := pick(d, 1, 2, 2, 2, 3), pick(d, 1, 1, 2), d.between(1, 2)
 		image := d.tensor(x.DType(), slices.Concat([]int{2}, d.list(rank, 3, 5), []int{groups * channels})...)
 		w, window := d.tensor(x.DType(), slices.Concat([]int{groups * d.between(1, 2)}, d.list(rank, 1, 3), []int{channels})...), d.window(rank)
-		return func(c *lower.Context, in []*ir.Value) *ir.Value {
+		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			return c.Conv(in[1], c.Const(w), window, core.Product{})
-		}, []*tensor.Tensor{image}
+		}, []*tensor.Tensor{image}}
 	},
 }
 
@@ -133,8 +139,8 @@ func TestRaiseKeepsResults(t *testing.T) {
 				d := newDice(seed)
 				rank := d.between(1, 8)
 				x := d.tensor(pick(d, tensor.Float32, tensor.Float32, tensor.Int32, tensor.Int8, tensor.Uint16), d.list(rank, 1+rank/7, 2+2/rank+4/(rank+1))...)
-				m, rest := random(d, x)
-				checkRaised(t, m, 1e-5, 1e-5, append([]*tensor.Tensor{x}, rest...)...)
+				chosen := random(d, x)
+				checkRaised(t, chosen.op, 1e-5, 1e-5, append([]*tensor.Tensor{x}, chosen.rest...)...)
 			})
 		}
 	}

@@ -102,21 +102,27 @@ func around(shape tensor.Shape, axis int) (outer, n, inner int) {
 	return shape[:axis].Len(), shape[axis], shape[axis+1:].Len()
 }
 
-// broadcastType returns the type to which the values broadcast, with the first one's elements.
-func broadcastType(values ...*ir.Value) ir.TensorType {
-	rank := 0
-	for _, v := range values {
-		if rank = max(rank, v.Rank()); v.Rank() < 0 {
-			return ir.Unranked(values[0].Elem())
+// broadcastShapes returns the shape to which two shapes, which may have open extents, broadcast.
+func broadcastShapes(x, y []int) []int {
+	if len(x) < len(y) {
+		x, y = y, x
+	}
+	shape := slices.Clone(x)
+	tail := shape[len(x)-len(y):]
+	for axis, n := range y {
+		if tail[axis] == 1 || tail[axis] == ir.Dynamic && n != 1 {
+			tail[axis] = n
 		}
 	}
-	shape := repeat(1, rank)
+	return shape
+}
+
+// broadcastType returns the type to which the values broadcast, with the first one's elements.
+func broadcastType(values ...*ir.Value) ir.TensorType {
+	var shape []int
 	for _, v := range values {
-		tail := shape[rank-v.Rank():]
-		for axis, n := range v.Shape() {
-			if tail[axis] == 1 || tail[axis] == ir.Dynamic && n != 1 {
-				tail[axis] = n
-			}
+		if shape = broadcastShapes(shape, v.Shape()); v.Rank() < 0 {
+			return ir.Unranked(values[0].Elem())
 		}
 	}
 	return ir.Tensor(values[0].Elem(), shape...)

@@ -31,13 +31,13 @@ func blocker(op *ir.Op) error {
 const maxBlockers = 100
 
 // verify returns one error that lists every op which TFLite cannot run.
-func verify(module *ir.Op) error {
+func verify(module *ir.Op, onlyBuiltins bool) error {
 	var faults []error
 	var last ir.Loc
 	var visit func(block *ir.Block)
 	visit = func(block *ir.Block) {
 		for op := range block.Ops() {
-			if err := blocker(op); err != nil {
+			if err := blocker(op); err != nil && (onlyBuiltins || native(op)) {
 				// A layer that was rebuilt from several ops is listed once.
 				if op.Loc != last || last == (ir.Loc{}) {
 					faults, last = append(faults, op.Errorf("%w", err)), op.Loc

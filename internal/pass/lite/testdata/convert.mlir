@@ -1,4 +1,4 @@
-// passes: tfl-identify-dilated-conv, tf-layout-optimization, tfl-prepare-tf{use-fake-quant-num-bits}, tf-shape-inference, tfl-legalize-tf{use-fake-quant-num-bits}, tfl-optimize, tfl-raise-core, tfl-push-transpose-through-ewise, tfl-optimize, cse, tfl-runtime-verify
+// passes: tfl-identify-dilated-conv, tf-layout-optimization, tfl-prepare-tf{use-fake-quant-num-bits}, tf-shape-inference, tfl-legalize-tf{use-fake-quant-num-bits}, tfl-optimize, tfl-raise-core, tfl-push-transpose-through-ewise, tfl-optimize, cse, tfl-runtime-verify{only-builtins}
 
 // Padding, batch norm and activation all go into the convolution.
 func.func @block(%x: tensor<1x4x4x1xf32>) -> tensor<1x4x4x2xf32> {

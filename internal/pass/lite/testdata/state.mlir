@@ -1,4 +1,4 @@
-// passes: tfl-legalize-tf-while, inline, tfl-legalize-variables-tf, tfl-legalize-hashtables-tf, tfl-legalize-tf, tfl-optimize, tfl-insert-call-once-op, tfl-runtime-verify
+// passes: tfl-legalize-tf-while, inline, tfl-legalize-variables-tf, tfl-legalize-hashtables-tf, tfl-legalize-tf, tfl-optimize, tfl-insert-call-once-op, tfl-runtime-verify{only-builtins}
 
 func.func @choose(%i: tensor<i32>, %x: tensor<2xf32>) -> tensor<2xf32> {
   %0 = "tf.Case"(%i, %x) {branches = [@negate, @grow, @negate], is_stateless = true} : (tensor<i32>, tensor<2xf32>) -> tensor<2xf32>
