@@ -68,7 +68,8 @@ func TestAgreesWithTensorFlow(t *testing.T) {
 			if !model.Checked {
 				t.Errorf("not checked: %v", model.Notes)
 			}
-			r, err := runner.New(fn, runner.Options{Rules: rules})
+			// Pieces of one byte cut the program wherever the check could.
+			r, err := runner.New(fn, runner.Options{Rules: rules, Stream: 1})
 			if err != nil {
 				t.Fatal(err)
 			}

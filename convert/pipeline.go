@@ -33,6 +33,7 @@ const (
 var unpacking = []step{
 	{"tf-executor-graph-pruning", "", graphs},
 	{"tf-functionalize-control-flow", "", tf1Flow},
+	{"tf-executor-island-coarsening", "", graphs},
 	{"tf-executor-to-functional-conversion", "", graphs},
 	{"tf-saved-model-optimize-global-tensors", "", globals},
 	{"tf-saved-model-freeze-global-tensors", "allow-mutable-tensors", globals},
@@ -68,6 +69,7 @@ var lowering = slices.Concat(settling, []step{
 	{"tfl-prepare-tf", "use-fake-quant-num-bits", tfOps},
 	{"tf-shape-inference", "", tfOps},
 
+	{"tf-functional-control-flow-to-regions", "", flow},
 	{"tfl-legalize-tf-while", "", flow},
 	{"inline", "", flow},
 	{"tfl-legalize-variables-tf", "", handles},

@@ -68,9 +68,9 @@ func coarsen(graph *ir.Op) error {
 	return nil
 }
 
-// gatherFetches routes several fetched values through one island, which draws their producers together.
+// gatherFetches routes the fetched values through one island, which draws their producers together.
 func gatherFetches(fetch *ir.Op) {
-	if len(fetch.Operands()) < 2 {
+	if len(fetch.Operands()) == 0 {
 		return
 	}
 	data, controls := tfexecutor.Split(fetch.Operands())
