@@ -111,7 +111,7 @@ func (e *estimate) add(s *step, index int) bool {
 		return false
 	}
 	e.steps++
-	rows := s.extents[s.rows]
+	rows := s.rowCount()
 	if e.Threads == 1 {
 		e.bandCycles += s.cycles
 	} else {
@@ -127,9 +127,9 @@ func (e *estimate) add(s *step, index int) bool {
 	for _, o := range s.operands {
 		b := o.buffer
 		if e.streams && b.space != weightSpace {
-			row := o.reach(s.strip(span{0, 1})).size()
+			row := s.reach(o, span{0, 1}).size()
 			if !o.written {
-				e.overlaps[b] = max(e.overlaps[b], row-o.reach(s.whole()).size()/rows)
+				e.overlaps[b] = max(e.overlaps[b], row-o.reach(s.whole()).size()/(s.images*s.extents[s.rows]))
 			} else if e.overlaps[b] > b.size/3 || !s.fills() && row > b.size/3 {
 				e.streams = false
 			}

@@ -16,6 +16,8 @@ type graph struct {
 	ops []*ir.Op
 	// uses counts each result's uses by those ops. Outputs do not count, so that watching a value changes no decision.
 	uses map[*ir.Value]int
+	// weights is the size of the constants that its products multiply by.
+	weights int
 }
 
 func newGraph(inputs, outputs []*ir.Value) graph {
@@ -32,7 +34,9 @@ func newGraph(inputs, outputs []*ir.Value) graph {
 				g.uses[operand]++
 			}
 		}
-		g.ops = append(g.ops, op)
+		if g.ops = append(g.ops, op); op.Is(core.Conv, core.MatMul) && isConstant(op.Operand(1)) {
+			g.weights += op.Operand(1).Shape().Len() * op.Operand(1).DType().Size()
+		}
 	}
 	for _, v := range outputs {
 		visit(v)

@@ -51,7 +51,7 @@ func (s *sketch) layer(x *ir.Value, earlier []*ir.Value) *ir.Value {
 
 // network returns every layer of a network whose images outgrow the cache, so that it runs in strips.
 func (s *sketch) network() []*ir.Value {
-	layers := []*ir.Value{s.input(tensor.Float32, pick(s, 1, 1, 1, 3), s.between(60, 130), s.between(60, 130), pick(s, 3, 16))}
+	layers := []*ir.Value{s.input(tensor.Float32, pick(s, 1, 1, 2, 3), s.between(60, 130), s.between(60, 130), pick(s, 3, 16))}
 	for range s.between(3, 9) {
 		layers = append(layers, s.layer(layers[len(layers)-1], layers[max(0, len(layers)-4):]))
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/kernel"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -265,9 +266,18 @@ func (p *planner) fillAround(whole *view, inside box, value *tensor.Tensor) {
 // add finishes a kernel's step.
 func (p *planner) add(s *step) {
 	lane := s.laneAxis()
-	s.layers, s.rows = p.layers, lane
-	if axis := slices.IndexFunc(s.extents[:lane], func(extent int) bool { return extent > 1 }); axis >= 0 {
-		s.rows = axis
+	long := func(from int) int {
+		if axis := slices.IndexFunc(s.extents[from:lane], func(extent int) bool { return extent > 1 }); axis >= 0 {
+			return from + axis
+		}
+		return lane
+	}
+	s.layers, s.rows, s.images = p.layers, long(0), 1
+	large := func(o *operand) bool { return !o.packed && o.strides[0] > p.Target.Cache/8 }
+	if s.rows == 0 && lane > 1 && long(1) < lane && slices.ContainsFunc(s.operands, large) {
+		s.rows, s.images = long(1), s.extents[0]
+	} else if _, ok := s.kind.(kernel.Depthwise); ok && s.rows != 1 {
+		s.rowUnit = 1
 	}
 	if s.laneUnit == 0 {
 		s.laneUnit = 256

@@ -127,8 +127,6 @@ func (f *fusion) depthwise(w *depthwise) {
 	packed := f.weights.taps(w, k, f.Target, last(n.shape))
 	s.operands = append(s.operands, &operand{view: view{buffer: packed, strides: []int{0, 0, 0, k.VectorBytes(f.Target) / f.Target.Lanes, 0, 0}}, packed: true})
 	s.weights, s.laneUnit, s.multiplyAdds = packed.size, 4*f.Target.Lanes, x.shape.Len()
-	if n.shape[0] == 1 {
-		s.rowUnit = k.Height()
-	}
+	s.rowUnit = k.Height()
 	s.cycles = float64(s.multiplyAdds) / float64(2*f.Target.Lanes)
 }

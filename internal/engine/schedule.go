@@ -88,7 +88,7 @@ func (s *step) bestCut(options Options) ([]box, float64) {
 		if axis == s.ownAxis(whole) {
 			cost -= s.weightCycles() * (1 - share)
 		}
-		if axis != s.rows {
+		if axis != s.rows && (axis > 0 || s.images == 1) {
 			cost += trade
 		}
 		if cost < least {

@@ -25,6 +25,8 @@ type step struct {
 	layers []string
 	// rows is the axis to cut strips along. rowUnit and laneUnit are the sizes that cuts of it and of the lane axis are multiples of.
 	rows, rowUnit, laneUnit int
+	// images is 1, or the extent of axis 0 if each of its entries is large enough to have rows of its own.
+	images int
 	// weights is the size of the packed weights, and multiplyAdds the work of the plain algorithm on them.
 	weights, multiplyAdds int
 	// cycles is a rough cost, for sharing out work.

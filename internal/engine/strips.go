@@ -27,8 +27,7 @@ type demand map[*buffer]span
 // add returns the rows of a step that later ones need, with its own part of the results that outlive the chain, and adds what they read.
 func (d demand) add(s *step, part fraction, outlives func(*buffer) bool) span {
 	var rows span
-	extent := s.extents[s.rows]
-	units := ceilDiv(extent, s.rowUnit)
+	units := s.rowCount() / s.rowUnit
 	for _, o := range s.operands {
 		if o.written && outlives(o.buffer) {
 			rows = rows.hull(span{units * part.from / part.of * s.rowUnit, units * part.to / part.of * s.rowUnit})
@@ -40,11 +39,10 @@ func (d demand) add(s *step, part fraction, outlives func(*buffer) bool) span {
 	if rows.empty() {
 		return span{}
 	}
-	rows = span{rows.start / s.rowUnit * s.rowUnit, min(roundUp(rows.end, s.rowUnit), extent)}
-	strip := s.strip(rows)
+	rows = span{rows.start / s.rowUnit * s.rowUnit, roundUp(rows.end, s.rowUnit)}
 	for _, o := range s.operands {
 		if !o.written && o.buffer.space != weightSpace {
-			d[o.buffer] = d[o.buffer].hull(o.reach(strip))
+			d[o.buffer] = d[o.buffer].hull(s.reach(o, rows))
 		}
 	}
 	return rows
@@ -59,8 +57,41 @@ func (c chain) needed(part fraction) []span {
 	return rows
 }
 
-func (s *step) strip(rows span) box {
-	return s.whole().cut(s.rows, rows.start, max(rows.start, rows.end))
+// rowCount returns the number of rows, through all the images if there are several. Each image's are rounded up to whole units.
+func (s *step) rowCount() int { return s.images * s.imageRows() }
+
+func (s *step) imageRows() int { return roundUp(s.extents[s.rows], s.rowUnit) }
+
+// strips returns the boxes that some rows make up: one for each image.
+func (s *step) strips(rows span) []box {
+	var boxes []box
+	for image := rows.start / s.imageRows(); !rows.empty() && image*s.imageRows() < rows.end; image++ {
+		if b := s.strip(image, rows); !b.empty() {
+			boxes = append(boxes, b)
+		}
+	}
+	return boxes
+}
+
+// strip returns the part of some rows that is in one image.
+func (s *step) strip(image int, rows span) box {
+	first, extent := image*s.imageRows(), s.extents[s.rows]
+	b := box{make([]int, len(s.extents)), slices.Clone(s.extents)}
+	if s.images > 1 {
+		b.corner[0], b.extents[0] = image, 1
+	}
+	b.corner[s.rows] = min(max(rows.start-first, 0), extent)
+	b.extents[s.rows] = max(min(rows.end-first, extent)-b.corner[s.rows], 0)
+	return b
+}
+
+// reach returns the bytes between which an operand stays in some rows.
+func (s *step) reach(o *operand, rows span) span {
+	var bytes span
+	for _, b := range s.strips(rows) {
+		bytes = bytes.hull(o.reach(b))
+	}
+	return bytes
 }
 
 // rowsReaching returns the rows that write any of some bytes.
@@ -68,10 +99,11 @@ func (s *step) rowsReaching(o *operand, bytes span) span {
 	if bytes.empty() {
 		return span{}
 	}
-	first, stride, extent := o.reach(s.strip(span{0, 1})), o.strides[s.rows], s.extents[s.rows]
+	first, each := s.reach(o, span{0, 1}), s.imageRows()
+	offset := func(row int) int { return row/each*o.strides[0] + min(row%each, s.extents[s.rows]-1)*o.strides[s.rows] }
 	return span{
-		sort.Search(extent, func(row int) bool { return first.end+row*stride > bytes.start }),
-		sort.Search(extent, func(row int) bool { return first.start+row*stride >= bytes.end }),
+		sort.Search(s.rowCount(), func(row int) bool { return first.end+offset(row) > bytes.start }),
+		sort.Search(s.rowCount(), func(row int) bool { return first.start+offset(row) >= bytes.end }),
 	}
 }
 
@@ -95,11 +127,12 @@ func (c chain) band(band int, options Options) []piece {
 				continue
 			}
 			left[i].start = rows.end
-			part := s.strip(rows)
-			pieces = append(pieces, s.pieces(part, windows, options)...)
+			for _, part := range s.strips(rows) {
+				pieces = append(pieces, s.pieces(part, windows, options)...)
+			}
 			for _, o := range s.operands {
 				if w, ok := windows[o.buffer]; ok {
-					end := o.reach(part).end
+					end := s.reach(o, rows).end
 					if w.buffer.size = max(w.buffer.size, end-w.from); o.written {
 						written[o.buffer] = max(written[o.buffer], end)
 					}
@@ -116,7 +149,7 @@ func (c chain) slide(b *buffer, windows map[*buffer]window, left []span, written
 	for i, s := range c.steps {
 		for _, o := range s.operands {
 			if o.buffer == b {
-				used = used.hull(o.reach(s.strip(left[i])))
+				used = used.hull(s.reach(o, left[i]))
 			}
 		}
 	}
