@@ -34,7 +34,10 @@ type (
 	// input is one of the program's inputs.
 	input struct{ index int }
 	// constant holds its elements.
-	constant struct{ *tensor.Tensor }
+	constant struct {
+		*tensor.Tensor
+		compute func() // if set, fills in the elements while the weights are packed
+	}
 	// evaluated is an op that the evaluator runs.
 	evaluated struct{ op *ir.Op }
 	// reshaped is a view of its input.
@@ -93,7 +96,7 @@ func (*depthwise) isWork()   {}
 func (*reduction) isWork()   {}
 
 func constantNode(t *tensor.Tensor) *node {
-	return &node{work: constant{t}, dtype: t.DType(), shape: t.Shape()}
+	return &node{work: constant{Tensor: t}, dtype: t.DType(), shape: t.Shape()}
 }
 
 func (n *node) asElementwise() *elementwise {

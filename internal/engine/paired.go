@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/quern-ml/quern/internal/kernel"
@@ -14,8 +15,13 @@ import (
 // A paired product (see kernel.Product) adds inputs to weights, so it rounds as well as the plain sum only if both are of one size.
 // So every output's weights, every term and every row of the input is scaled to a mean magnitude of 1, and the epilogue scales back.
 
-// balance holds the factors that a paired product's weights are multiplied by.
-type balance struct{ terms, outputs []float32 }
+// balance holds the sizes of a paired product's weights, once measure has been called.
+type balance struct {
+	weights []float32
+	// terms holds each term's signed size and termFactors its reciprocal; outputs holds each output's size.
+	terms, termFactors, outputs []float32
+	measure                     func()
+}
 
 // balanced is the rows that kernel.Balance makes of its inputs.
 type balanced struct{}
@@ -30,27 +36,30 @@ func (t *translator) paired(p *product, x *node) *node {
 	}
 	terms := depth.Len()
 	matrix := p.weights.walked(strided{axes: straight(len(x.shape))[lane:]}, p.weights.shape[lane:]).tensor().Reshape(outputs, terms)
-	termSizes, outputSizes, ok := magnitudes(tensor.Data[float32](matrix), terms)
-	if !ok {
+	if !dense(tensor.Data[float32](matrix), terms) {
 		return nil
+	}
+	termSizes, scaling := tensor.New(tensor.Float32, terms), tensor.New(tensor.Float32, 2, outputs)
+	b := &balance{weights: tensor.Data[float32](matrix), terms: tensor.Data[float32](termSizes), outputs: tensor.Data[float32](scaling)[:outputs]}
+	b.measure = sync.OnceFunc(b.measureAll)
+	measured := func(t *tensor.Tensor) *node {
+		return &node{work: constant{t, b.measure}, dtype: t.DType(), shape: t.Shape()}
 	}
 	t.rearranged = true
 
 	rowShape := func(length int) tensor.Shape { return append(slices.Clone(positions), length) }
-	rows := t.new(balanced{}, tensor.Float32, rowShape(roundUp(terms+2, t.Target.Lanes)), x.reshape(rowShape(terms)...), constantNode(tensor.Of(termSizes)))
+	rows := t.new(balanced{}, tensor.Float32, rowShape(roundUp(terms+2, t.Target.Lanes)), x.reshape(rowShape(terms)...), measured(termSizes))
 	column := func(i int) *node { return rows.slice(withExtent(make([]int, lane+1), lane, i), rowShape(1)) }
-	scaling := tensor.New(tensor.Float32, 2, outputs)
-	copy(tensor.Data[float32](scaling), outputSizes)
 	if p.bias != nil {
 		copy(tensor.Data[float32](scaling)[outputs:], tensor.Data[float32](p.bias))
 	}
 	full := append(slices.Clone(positions), outputs, terms)
 	work := &product{
-		arithmetic: arithmetic{operand: tensor.Float32}, depth: 1, balance: &balance{reciprocals(termSizes), reciprocals(outputSizes)},
+		arithmetic: arithmetic{operand: tensor.Float32}, depth: 1, balance: b,
 		weights: constantView(matrix).walked(strided{axes: append(make([]walk, lane), straight(2)...)}, full),
 	}
 	y := t.new(work, tensor.Float32, full[:lane+1], rows.slice(nil, rowShape(terms)).reshape(withExtent(full, lane, 1)...))
-	both := constantNode(scaling)
+	both := measured(scaling)
 	return t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
 		return g.MulAdd(g.Mul(g.Sub(in[0], in[1]), in[2]), in[3], in[4])
 	}, tensor.Float32, y, column(terms), column(terms+1), both.slice(nil, []int{1, outputs}), both.slice([]int{1, 0}, []int{1, outputs}))
@@ -82,50 +91,64 @@ func (p *planner) balance(n *node) {
 	p.add(s)
 }
 
-// magnitudes returns the mean magnitude of each output's weights, and after dividing by that, of each term's.
-// The terms get random signs, so that the surplus of inputs that are all positive does not pile up.
-//
-// It reports false for a matrix with many weights far below those sizes, such as a filter bank:
-// there an output can be much smaller than the inputs that it ignores, whose rounding errors would swamp it.
-func magnitudes(weights []float32, count int) (terms, outputs []float32, ok bool) {
-	magnitude := func(w float32) float32 { return math.Float32frombits(math.Float32bits(w) &^ (1 << 31)) }
-	terms = make([]float32, count)
-	for row := range slices.Chunk(weights, count) {
-		var a, b, c, d float32
-		for i := 0; i+4 <= len(row); i += 4 {
-			w := (*[4]float32)(row[i:])
-			a, b, c, d = a+magnitude(w[0]), b+magnitude(w[1]), c+magnitude(w[2]), d+magnitude(w[3])
-		}
-		for _, w := range row[count&^3:] {
-			a += magnitude(w)
-		}
-		size := (a + b + c + d) / float32(count)
-		outputs = append(outputs, size)
-		factor := reciprocal(size) * float32(count) / float32(len(weights))
-		for i, w := range row[:len(terms)] {
-			terms[i] += magnitude(w) * factor
-		}
+func magnitude(w float32) float32 { return math.Float32frombits(math.Float32bits(w) &^ (1 << 31)) }
+
+// addSizes returns the mean magnitude of an output's weights, and adds to each term a share of its weight's magnitude relative to that.
+func addSizes(terms, row []float32, share float32) float32 {
+	var a, b, c, d float32
+	rest := row
+	for ; len(rest) >= 4; rest = rest[4:] {
+		a, b, c, d = a+magnitude(rest[0]), b+magnitude(rest[1]), c+magnitude(rest[2]), d+magnitude(rest[3])
 	}
-	usable := func(size float32) bool { return size == 0 || 0x1p-100 < size && size < 0x1p100 }
-	if slices.ContainsFunc(slices.Concat(terms, outputs), func(size float32) bool { return !usable(size) }) {
-		return nil, nil, false
+	for _, w := range rest {
+		a += magnitude(w)
 	}
-	const samples, small = 512, 1.0 / 16
-	random, live, faint := rand.New(rand.NewPCG(1, 1)), 0, 0
-	for range samples {
-		i := random.IntN(len(weights))
-		if expected := terms[i%count] * outputs[i/count]; expected > 0 {
-			if live++; magnitude(weights[i]) < small*expected {
-				faint++
+	size := (a + b + c + d) / float32(len(row))
+	factor := reciprocal(size) * share
+	for i, w := range row[:len(terms)] {
+		terms[i] += magnitude(w) * factor
+	}
+	return size
+}
+
+// dense judges by some rows whether few weights are far below the size of their output and their term. In a matrix with many,
+// such as a filter bank, an output can be much smaller than the inputs that it ignores, whose rounding errors would swamp it.
+func dense(weights []float32, count int) bool {
+	const samples, small = 8, 1.0 / 16
+	terms := make([]float32, count)
+	var rows [samples][]float32
+	var sizes [samples]float32
+	for i := range rows {
+		rows[i] = weights[(2*i+1)*(len(weights)/count)/(2*samples)*count:][:count]
+		sizes[i] = addSizes(terms, rows[i], 1.0/samples)
+	}
+	live, faint := 0, 0
+	for i, row := range rows {
+		for k, w := range row {
+			if expected := sizes[i] * terms[k]; expected > 0 {
+				if live++; magnitude(w) < small*expected {
+					faint++
+				}
 			}
 		}
 	}
-	for i := range terms {
-		terms[i] *= float32(1 - 2*random.IntN(2))
-	}
-	return terms, outputs, faint < live/4 && live > samples/8
+	return faint < live/4 && live > samples*count/4
 }
 
+func (b *balance) measureAll() {
+	for i := range b.outputs {
+		b.outputs[i] = addSizes(b.terms, b.weights[i*len(b.terms):][:len(b.terms)], 1/float32(len(b.outputs)))
+	}
+	// Random signs keep the surplus of inputs that are all positive from piling up.
+	random := rand.New(rand.NewPCG(1, 1))
+	b.termFactors = make([]float32, len(b.terms))
+	for i := range b.terms {
+		b.terms[i] *= float32(1 - 2*random.IntN(2))
+		b.termFactors[i] = reciprocal(b.terms[i])
+	}
+}
+
+// reciprocal gives 0 for 0. For a size too small to have one it gives infinity, which ends in the run being repeated with plain sums.
 func reciprocal(x float32) float32 {
 	if x == 0 {
 		return 0
@@ -133,17 +156,10 @@ func reciprocal(x float32) float32 {
 	return 1 / x
 }
 
-func reciprocals(list []float32) []float32 {
-	result := make([]float32, len(list))
-	for i, x := range list {
-		result[i] = reciprocal(x)
-	}
-	return result
-}
-
 // pair returns one output's balanced weights, written over scratch, and the bits that its sum starts from.
 func (b *balance) pair(row []byte, output int, scratch []byte) ([]byte, uint32) {
-	return scratch, math.Float32bits(-kernel.Pair(floats(scratch), floats(row), b.terms, b.outputs[output]))
+	b.measure()
+	return scratch, math.Float32bits(-kernel.Pair(floats(scratch), floats(row), b.termFactors, reciprocal(b.outputs[output])))
 }
 
 func floats(data []byte) []float32 {

@@ -74,6 +74,7 @@ func (p *planner) view(n *node) *view {
 		n.view = tensorView(w.index, n)
 	case constant:
 		n.view = constantView(w.Tensor)
+		n.view.buffer.compute = w.compute
 	case reshaped:
 		n.view = p.reshape(p.view(n.in[0]), n.shape)
 	case strided:

@@ -18,12 +18,20 @@ const (
 type buffer struct {
 	space, offset, size int
 	// data holds a constant's bytes. It gets a place among the weights once a kernel reads it.
-	data   []byte
-	placed bool
+	data []byte
+	// compute, if set, must be called before data is read.
+	compute func()
+	placed  bool
 	// private says that only one task uses the buffer.
 	private bool
 	// first and last are the times between which a buffer in the arena is in use.
 	first, last int
+}
+
+func (b *buffer) ready() {
+	if b.compute != nil {
+		b.compute()
+	}
 }
 
 // view is an array laid out in a buffer.
@@ -123,6 +131,7 @@ func (v *view) distinct() *view {
 
 // tensor returns the elements of a view of a constant, which it shares if they are dense.
 func (v *view) tensor() *tensor.Tensor {
+	v.buffer.ready()
 	if v.dense() {
 		t, _ := tensor.FromBytes(v.dtype, v.buffer.data[v.offset:][:v.shape.Len()*v.dtype.Size()], v.shape...)
 		return t

@@ -33,7 +33,7 @@ func newWeights(evict func()) *weights {
 const cacheLine = 64
 
 func (w *weights) reserve(size int) *buffer {
-	const evictEvery = 2 << 20
+	const evictEvery = 4 << 20
 	if w.evict != nil && w.size+size-w.evicted > evictEvery {
 		w.jobs, w.evicted = append(w.jobs, func([]byte) { w.evict() }), w.size
 	}
@@ -52,7 +52,10 @@ func (w *weights) keep(b *buffer) {
 		return
 	}
 	b.offset, b.placed, w.copies[&b.data[0]] = w.reserve(b.size).offset, true, b
-	w.jobs = append(w.jobs, func(memory []byte) { copy(memory[b.offset:], b.data) })
+	w.jobs = append(w.jobs, func(memory []byte) {
+		b.ready()
+		copy(memory[b.offset:], b.data)
+	})
 }
 
 // fill runs the jobs, on several threads if there is much to do. The caller joins in once it has done something else.

@@ -16,12 +16,13 @@ func (p Product) PackPanel(target *isa.Target, panel []byte, rows [][]byte, bias
 	}
 	lanes := words(panel)[width:]
 	first := 0
-	for ; p.Split == 1 && first+4 <= len(rows); first += 4 {
-		a := words(rows[first])
-		b, c, d := words(rows[first+1])[:len(a)], words(rows[first+2])[:len(a)], words(rows[first+3])[:len(a)]
-		for step := range a {
-			to := (*[4]word)(lanes[step*width+first:])
-			to[0], to[1], to[2], to[3] = a[step], b[step], c[step], d[step]
+	if p.Split == 1 {
+		first = len(rows) &^ 3
+		const block = 64 // steps, whose part of the panel stays in the first-level cache
+		for start, steps := 0, len(rows[0])/4; start < steps; start += block {
+			for i := 0; i < first; i += 4 {
+				transposeFour(lanes[start*width+i:], width, (*[4][]byte)(rows[i:]), 4*start, min(block, steps-start))
+			}
 		}
 	}
 	for i := first; i < len(rows); i++ {
@@ -30,6 +31,18 @@ func (p Product) PackPanel(target *isa.Target, panel []byte, rows [][]byte, bias
 		}
 	}
 }
+
+// transposeFour copies some words of four rows, from a byte offset on, to four adjacent lanes of as many vectors.
+func transposeFour(lanes []word, width int, rows *[4][]byte, offset, steps int) {
+	_ = lanes[(steps-1)*width+3]
+	a, b, c, d := words(rows[0][offset:])[:steps], words(rows[1][offset:])[:steps], words(rows[2][offset:])[:steps], words(rows[3][offset:])[:steps]
+	for step := range a {
+		to := (*[4]uint32)(unsafe.Add(unsafe.Pointer(&lanes[0]), 4*step*width))
+		to[0], to[1], to[2], to[3] = a[step].bits(), b[step].bits(), c[step].bits(), d[step].bits()
+	}
+}
+
+func (w *word) bits() uint32 { return binary.LittleEndian.Uint32(w[:]) }
 
 // word is one lane. It is bytes because rows of 8-bit weights need not be aligned.
 type word [4]byte
