@@ -11,13 +11,14 @@ import (
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/pass/generic"
 	"github.com/quern-ml/quern/internal/pass/passtest"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 
 	_ "github.com/quern-ml/quern/internal/dialect/tf"
 )
 
-var known = slices.Concat(Passes, fold.Passes, generic.Passes(Canonical))
+var known = slices.Concat(Passes, fold.Passes, passquant.Passes, generic.Passes(Canonical))
 
 func TestFiles(t *testing.T) { passtest.Run(t, known) }
 

@@ -53,6 +53,8 @@ func (p *propagation) spread() {
 			case known || !IsReal(v) || isOperand && t.Axis != ir.PerTensor:
 			case IsRealConst(v):
 				p.constants[ir.Use{Op: op, Index: index}] = t
+			case isOperand && slices.ContainsFunc(v.Uses(), func(use ir.Use) bool { return use.Op != op }):
+				// Its other users would see it rounded, and clamped to a range that says nothing about it.
 			default:
 				p.values[v] = t
 				work = append(work, v.Op())
