@@ -29,7 +29,7 @@ const narrowTolerance = 0.1
 // rules gives each dialect its own meaning, so that the source is a witness that owes nothing to the conversion.
 var rules = []lower.Rules{lowertfl.Rules, lowertf.Rules, stablehlo.Rules}
 
-const randomOps = "tf.Random tf.TruncatedNormal tf.Multinomial tfl.random tfl.multinomial"
+const randomOps = "tfl.random tfl.multinomial"
 
 // Mismatch is the error of a conversion that changed the model's answers.
 type Mismatch struct {
@@ -91,7 +91,7 @@ func (c *conversion) startTrial(source *ir.Op) func(wanted bool) *trial {
 
 // check compares the result with the source. first is the trial of the main function, if it has been made.
 func (c *conversion) check(source *ir.Op, first *trial) error {
-	if (opNames{}).add(source).has(randomOps) {
+	if (opNames{}).add(c.module).has(randomOps) { // the source may have them just in a branch that is never taken
 		c.notef("not checked: the model draws random numbers")
 		return nil
 	}

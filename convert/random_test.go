@@ -120,7 +120,7 @@ func (g *graphMaker) alongAxes(x *ir.Value) *ir.Value {
 		return g.Do("BiasAdd", x, g.weights(depth))
 	case g.IntN(5) == 0:
 		return g.With("BatchMatMulV2", ir.Attrs{"adj_x": ir.BoolAttr(true)}, x, pick(g, x, g.weights(rows, g.extent())))
-	case g.IntN(5) == 0:
+	case g.IntN(6) == 0:
 		return g.Do("BatchMatMulV2", g.weights(g.extent(), rows), x)
 	}
 	return g.Do("BatchMatMulV2", x, g.weights(depth, g.extent()))
