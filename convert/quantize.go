@@ -61,6 +61,9 @@ const (
 	MSEMaxFrequency = quantize.MSEMaxFrequency
 )
 
+// ErrQuantized is Quantize's error for a model that has integer layers.
+var ErrQuantized = quantize.ErrQuantized
+
 // Quantize replaces a float model by its quantized form. If it fails, the model stays as it was.
 func (m *Model) Quantize(ctx context.Context, options QuantizeOptions) (report *Report, err error) {
 	if m.module == nil {

@@ -75,7 +75,9 @@ func (f *convertFlags) run(cmd *cobra.Command, source string) error {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
 	quantized, err := f.quantize.run(cmd, model, f.options.Threads)
-	if err != nil {
+	if errors.Is(err, convert.ErrQuantized) {
+		return fmt.Errorf("%s: %w", source, err)
+	} else if err != nil {
 		return err
 	}
 	if err := model.Save(cmd.Context(), f.output); err != nil {

@@ -123,3 +123,8 @@ func (e emitter) dense(x, weights, bias *ir.Value) *ir.Value {
 		activationAttr: ir.StringAttr(noActivation), "weights_format": ir.StringAttr("DEFAULT"), "keep_num_dims": ir.BoolAttr(true),
 	}, x, weights, bias)
 }
+
+func (e emitter) clamp(x *ir.Value, least, greatest float64) *ir.Value {
+	raised := e.named("maximum").Value("tfl.maximum", x.Type, nil, x, e.scalar(least))
+	return e.Value("tfl.minimum", x.Type, nil, raised, e.scalar(greatest))
+}

@@ -73,7 +73,7 @@ func lstmAsLoop(e emitter, op *ir.Op) {
 	}
 	cell := b.named("cell").add(gated("kept", parts[1], args[2]), gated("added", parts[0], b.named("candidate").unary("tfl.tanh", parts[2])))
 	if limit := op.Float("cell_clip"); limit > 0 {
-		cell = b.Value("tfl.maximum", state, nil, b.Value("tfl.minimum", state, nil, cell, b.scalar(limit)), b.scalar(-limit))
+		cell = b.named("clipped").clamp(cell, -limit, limit)
 	}
 	hidden := gated("output", parts[3], b.named("squashed").unary("tfl.tanh", cell))
 	// There is no 16-bit kernel that updates a slice, so the outputs shift along by one each step.

@@ -30,6 +30,9 @@ type hint struct {
 	like *ir.Value
 }
 
+// ErrQuantized is the error for a model that has integer layers.
+var ErrQuantized = errors.New("the model is quantized already")
+
 // newModel returns a copy of the module's first function, with its calls inlined and its constants in float32.
 func newModel(module *ir.Op) (*model, error) {
 	module = module.Clone(ir.Mapping{})
@@ -43,7 +46,7 @@ func newModel(module *ir.Op) (*model, error) {
 	}
 	for _, op := range passes.OpsOf(module) {
 		if slices.ContainsFunc(op.Results(), isQuantized) {
-			return nil, fmt.Errorf("the model is quantized already, at layer %q: start from its float form", op.Loc.Name)
+			return nil, fmt.Errorf("%w, at layer %q: start from its float form", ErrQuantized, op.Loc.Name)
 		}
 		if op.Is(passes.DequantizeOp) && op.Operand(0).Const() != nil {
 			op.Replace(passes.Const(ir.Before(op), toFloat32(op.Operand(0).Const())))

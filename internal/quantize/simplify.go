@@ -32,12 +32,14 @@ func (m *model) expandForWideKernels() {
 			expandHardSwish(e, op)
 		case op.Is("tfl.squared_difference"):
 			expandSquaredDifference(e, op)
+		case op.Is("tfl.gelu"):
+			expandGelu(e, op)
 		case op.Is("tfl.sum"):
 			sumAsMean(e, op)
 		case op.Is("tfl.relu_n1_to_1"):
-			clampAsMinMax(e, op, -1)
+			finish(op, e.clamp(op.Operand(0), -1, 1))
 		case op.Is("tfl.relu_0_to_1"):
-			clampAsMinMax(e, op, 0)
+			finish(op, e.clamp(op.Operand(0), 0, 1))
 		case isPlainLSTM(op):
 			lstmAsLoop(e, op)
 		}
@@ -158,8 +160,13 @@ func sumAsMean(e emitter, op *ir.Op) bool {
 	return finish(op, e.mul(mean, e.scalar(float64(x.Shape().Len()/result.Shape().Len()))))
 }
 
-// clamp(x, least, 1) → min(max(x, least), 1)
-func clampAsMinMax(e emitter, op *ir.Op, least float64) bool {
-	raised := e.named("maximum").Value("tfl.maximum", op.Result(0).Type, nil, op.Operand(0), e.scalar(least))
-	return finish(op, e.Value("tfl.minimum", raised.Type, nil, raised, e.scalar(1)))
+// gelu(x) → x × logistic(x × (a + b × x²)). That is the tanh form exactly, and within 0.0004 of the other.
+func expandGelu(e emitter, op *ir.Op) bool {
+	x, a, b := op.Operand(0), 1.5976, 0.070566
+	if op.Bool("approximate") {
+		a = 2 * math.Sqrt(2/math.Pi)
+		b = 0.044715 * a
+	}
+	slope := e.named("slope").add(e.named("bend").mul(e.named("square").mul(x, x), e.scalar(b)), e.scalar(a))
+	return finish(op, e.mul(x, e.named("gate").unary("tfl.logistic", e.named("argument").mul(x, slope))))
 }
