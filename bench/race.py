@@ -11,8 +11,9 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
-import models
 import numpy as np
+
+import models
 from engines import HOME, Arrays, Engine, OpenVINO, Quern, TFLite
 
 

@@ -22,18 +22,19 @@ func maxPool(c call) *ir.Value {
 }
 
 func averagePool(c call) *ir.Value {
-	if c.in[0].DType().IsInteger() {
-		return exactAveragePool(c)
+	taps, window := c.poolWindow()
+	if !c.in[0].DType().IsInteger() {
+		return c.activate(compose.AveragePool(c.b, c.in[0], taps, window))
 	}
-	taps, window := c.poolWindow()
-	return c.activate(compose.AveragePool(c.b, c.in[0], taps, window))
-}
-
-func exactAveragePool(c call) *ir.Value {
-	taps, window := c.poolWindow()
-	x := c.Convert(c.in[0], tensor.Float64)
-	mean := c.Div(compose.Pool(c.b, core.Add, x, taps, window), compose.PoolCounts(c.b, x, taps, window))
-	return c.activateStored(c.Convert(c.Unary(core.RoundAway, mean), c.outType()))
+	// Ties are common and round away from zero, so the sum and the quotient must show them exactly.
+	const roomInFloat32 = 1 << 22
+	dtype := tensor.Float32
+	if tensor.Shape(taps).Len() > roomInFloat32>>c.in[0].DType().Bits() {
+		dtype = tensor.Float64
+	}
+	x := c.Convert(c.in[0], dtype)
+	mean := c.Unary(core.RoundAway, c.Div(compose.Pool(c.b, core.Add, x, taps, window), compose.PoolCounts(c.b, x, taps, window)))
+	return c.activateStored(c.Quantize(c.Convert(mean, tensor.Float32), c.Float(tensor.Float32, 1), c.Int(tensor.Int32, 0), c.outType()))
 }
 
 func l2Pool(c call) *ir.Value {

@@ -112,7 +112,7 @@ var table = []row{
 	{"fully_connected", fullyConnected, integer, nil},
 	{"batch_matmul", batchMatMul, integer, nil},
 
-	{"average_pool_2d", averagePool, viaFloat, exactAveragePool},
+	{"average_pool_2d", averagePool, integer, nil},
 	{"max_pool_2d", maxPool, stored, nil},
 	{"l2_pool_2d", l2Pool, viaFloat, nil},
 	{"reduce_window", reduceWindow, stored, nil},
