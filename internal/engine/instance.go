@@ -22,6 +22,7 @@ type Instance struct {
 	// evaluated holds the tensors of each op that the evaluator runs.
 	evaluated map[*step][]*tensor.Tensor
 	crew      *crew
+	stop      context.Context // of the run in progress, for the crew
 
 	literal, profiled *Instance
 }
@@ -113,6 +114,7 @@ func (in *Instance) run(ctx context.Context, inputs, outputs []*tensor.Tensor, t
 		return in.runTimed(ctx, times)
 	}
 	if in.crew != nil {
+		in.stop = ctx
 		in.crew.begin()
 		defer in.crew.end()
 	}
@@ -133,7 +135,7 @@ func (in *Instance) run(ctx context.Context, inputs, outputs []*tensor.Tensor, t
 }
 
 func (in *Instance) runCalls(batches []batch) {
-	for i := range batches {
+	for i := 0; i < len(batches) && in.stop.Err() == nil; i++ {
 		in.program.image.code.Run(batches[i].calls, in.bases)
 	}
 }

@@ -40,7 +40,8 @@ type linker struct {
 
 func link(stages []stage, w *weights, options Options) (*image, error) {
 	im := &image{arena: placeBuffers(stages) + kernel.Slack}
-	err := checkMemory(im.arena, options)
+	const packingGrowth = 4 // what a layout may make of the weights of a model that is within the limit
+	err := checkMemory(max(im.arena, w.size/packingGrowth), options)
 	if err != nil {
 		return nil, err
 	}
