@@ -199,6 +199,10 @@ func (f *fusion) store(member *node) {
 
 func (f *fusion) transform(w transformed) []expr.Ref {
 	x := f.lanesAdjacent(f.view(f.first().in[0]), len(f.shape)-1)
+	if x.dtype == tensor.Int32 { // the formula takes the bits
+		bits := *x
+		bits.dtype, x = tensor.Float32, &bits
+	}
 	f.step.name, f.fan, f.step.extents[w.axis] = "transform", w.axis, 1
 	in := make([]expr.Ref, x.shape[w.axis])
 	for f.branch = range in {

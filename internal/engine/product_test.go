@@ -106,6 +106,13 @@ func TestWinograd(t *testing.T) {
 	})
 }
 
+func TestIntegerWinograd(t *testing.T) {
+	forAll(t, 24, func(s *sketch) []*ir.Value {
+		pad := []int{s.IntN(2), s.IntN(2)}
+		return s.conv(core.Window{Low: pad, High: pad}, []int{s.between(6, 30), s.between(6, 30)}, []int{3, 3}, 1, s.between(30, 70), s.between(30, 70))
+	})
+}
+
 func TestMatMul(t *testing.T) {
 	forAll(t, 160, func(s *sketch) []*ir.Value {
 		xType, wType, p := s.operands()

@@ -17,6 +17,8 @@ type convolution struct {
 	window core.Window
 	shape  tensor.Shape
 	dtype  tensor.DType
+	// ofBytes says that the input and the weights have at most 8 bits.
+	ofBytes bool
 }
 
 func (c convolution) taps() tensor.Shape { return c.w.Shape()[1 : c.w.Rank()-1] }

@@ -96,7 +96,7 @@ func (t *translator) product(p *ir.Op, bias *tensor.Tensor, dtype tensor.DType, 
 		input, a.xZero = t.shifted(t.node(x), -a.xZero, tensor.Float32), 0
 	}
 	if p.Is(core.Conv) {
-		return t.conv(convolution{a, input, p.Operand(1).Const(), core.WindowOf(p), p.Result(0).Shape(), dtype}).reshape(shape...)
+		return t.conv(convolution{a, input, p.Operand(1).Const(), core.WindowOf(p), p.Result(0).Shape(), dtype, x.DType().Size() == 1 && p.Operand(1).DType().Size() == 1}).reshape(shape...)
 	}
 	return t.matMul(p, a, input, dtype).reshape(shape...)
 }

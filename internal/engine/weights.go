@@ -145,7 +145,7 @@ func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, cou
 	for index := range indices(sets) {
 		for i := range rows {
 			if expanded != nil {
-				rows[i] = expanded[i][set]
+				rows[i] = padRuns(expanded[i][set], length, 4)
 				continue
 			}
 			row.offset = p.weights.offset + dot(index, p.weights.strides) + (first+i)*p.weights.strides[lane]

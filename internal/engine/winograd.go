@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"encoding/binary"
 	"math"
-	"unsafe"
+	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/kernel/expr"
+	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -31,6 +33,20 @@ var pairs = scheme{
 	},
 	filter: [][3]float32{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
 }
+
+// integerPairs is pairs with a filter of whole numbers, twice the size. Sums that wrap are then still exact.
+var integerPairs = scheme{
+	block: 2,
+	input: pairs.input,
+	output: func(g *expr.Graph, m []expr.Ref) []expr.Ref {
+		add := func(x, y expr.Ref) expr.Ref { return g.Binary(isa.AddInt32, x, y) }
+		return []expr.Ref{add(add(m[1], m[2]), m[0]), add(g.Binary(isa.SubInt32, m[1], m[2]), m[3])}
+	},
+	filter: [][3]float32{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}},
+}
+
+// mostIntegerChannels keeps four times a sum of 8-bit products within 32 bits.
+const mostIntegerChannels = math.MaxInt32 / (4 * 9 * math.MaxUint8 * math.MaxUint8)
 
 // The points of fours are 0, ±near, ±far and ∞. Reciprocal points close to 1 round less than the usual 1 and 2.
 const near, far = math.Sqrt2 / 2, math.Sqrt2
@@ -68,46 +84,69 @@ func filterAt(point, other float32) [3]float32 {
 
 func (s *scheme) points() int { return s.block + 2 }
 
-// winograd returns nil unless the convolution is of float images by 3×3 taps, and the algorithm saves time.
+// winograd returns nil unless the convolution is of images by 3×3 taps, and the algorithm saves time.
+// It takes floats, and bytes that the target would multiply as 16-bit integers anyway.
 func (t *translator) winograd(c convolution) *node {
 	w := c.window
-	if t.literal || t.Brief || c.w.DType() != tensor.Float32 || !c.taps().Equal(tensor.Shape{3, 3}) || c.groups() > 1 ||
-		!all(w.Strides, 1) || !all(w.Dilations, 1) || !all(w.Spread, 1) {
+	if t.Brief || !c.taps().Equal(tensor.Shape{3, 3}) || c.groups() > 1 || !all(w.Strides, 1) || !all(w.Dilations, 1) || !all(w.Spread, 1) {
 		return nil
 	}
-	down, along := t.chooseSchemes(c)
+	var down, along *scheme
+	switch {
+	case c.w.DType() == tensor.Float32 && !t.literal:
+		down, along = t.chooseSchemes(c, &pairs, &fours)
+		t.rearranged = t.rearranged || down != nil
+	case c.operand == tensor.Int16 && c.ofBytes && c.dtype == tensor.Float32 && last(c.x.shape) <= mostIntegerChannels:
+		down, along = t.chooseSchemes(c, &integerPairs)
+	}
 	if down == nil {
 		return nil
 	}
-	t.rearranged = true
+	sums := tensor.Float32
+	if c.operand == tensor.Int16 {
+		sums = tensor.Int32
+	}
 	batch, channels, outputs := c.shape[0], last(c.x.shape), last(c.shape)
 	rows, columns := ceilDiv(c.shape[1], down.block), ceilDiv(c.shape[2], along.block)
 	x := t.padded(c, w.Low, []int{w.High[0] + rows*down.block - c.shape[1], w.High[1] + columns*along.block - c.shape[2]})
 	transform := func(x *node, axis, extent int, apply func(*expr.Graph, []expr.Ref) []expr.Ref) *node {
-		return t.new(transformed{axis, apply}, tensor.Float32, withExtent(x.shape, axis, extent), x)
+		return t.new(transformed{axis, apply}, x.dtype, withExtent(x.shape, axis, extent), x)
 	}
 	x = x.viewed(strided{axes: []walk{{0, 1}, {1, down.block}, {1, 1}, {2, 1}, {3, 1}}}, []int{batch, rows, down.points(), x.shape[2], channels})
-	x = transform(x, 2, down.points(), down.input)
+	x = transform(x, 2, down.points(), func(g *expr.Graph, d []expr.Ref) []expr.Ref {
+		for i := range d {
+			d[i] = g.Plus(d[i], -float32(c.xZero))
+		}
+		return down.input(g, d)
+	})
 	shape := tensor.Shape{batch, rows, down.points(), columns, along.points(), channels}
 	x = x.viewed(strided{axes: []walk{{0, 1}, {1, 1}, {2, 1}, {3, along.block}, {3, 1}, {4, 1}}}, shape)
 	x = transform(x, 4, along.points(), along.input).reshape(append(withExtent(shape, 5, 1), channels)...)
 
 	// The view only says how the weights vary; expand supplies them.
-	layout := &view{dtype: tensor.Float32, shape: append(withExtent(shape, 5, outputs), channels), strides: []int{0, 0, 1, 0, 1, 1, 4}}
-	p := &product{arithmetic: arithmetic{operand: tensor.Float32}, depth: 1, weights: layout, expand: func(output int, scratch []byte) [][]byte {
-		return transformFilter(tensor.Data[float32](c.w)[output*9*channels:][:9*channels], floats(scratch), down, along)
+	layout := &view{dtype: c.operand, shape: append(withExtent(shape, 5, outputs), channels), strides: []int{0, 0, 1, 0, 1, 1, c.operand.Size()}}
+	p := &product{arithmetic: arithmetic{operand: c.operand}, depth: 1, weights: layout, expand: func(output int, scratch []byte) [][]byte {
+		return transformFilter(c, output, scratch, down, along)
 	}}
-	y := t.new(p, tensor.Float32, withExtent(shape, 5, outputs), x)
-	y = transform(transform(y, 2, down.block, down.output), 4, along.block, along.output)
-	y = y.reshape(batch, rows*down.block, columns*along.block, outputs)
-	if c.bias != nil {
-		y = t.apply(floatFormulas[core.Add], tensor.Float32, y, constantNode(c.bias.Reshape(outputs)))
+	y := transform(t.new(p, sums, withExtent(shape, 5, outputs), x), 2, down.block, down.output)
+	y = transform(y, 4, along.block, along.output)
+	if sums == tensor.Int32 {
+		y.dtype, y.work = tensor.Float32, transformed{4, func(g *expr.Graph, m []expr.Ref) []expr.Ref {
+			results := along.output(g, m)
+			for i, sum := range results {
+				results[i] = g.Mul(toFloat(g, sum), g.Const(0.25))
+			}
+			return results
+		}}
+	}
+	if y = y.reshape(batch, rows*down.block, columns*along.block, outputs); c.bias != nil {
+		y = t.apply(floatFormulas[core.Add], tensor.Float32, y, constantNode(c.bias.Convert(tensor.Float32).Reshape(outputs)))
 	}
 	return y.slice(nil, c.shape)
 }
 
 // chooseSchemes returns the quickest scheme for each axis, or nil if the plain sums are quicker.
-func (t *translator) chooseSchemes(c convolution) (down, along *scheme) {
+func (t *translator) chooseSchemes(c convolution, choices ...*scheme) (down, along *scheme) {
 	// In cycles: a vector takes half of one to multiply and about four to pass through a transform.
 	// A cache line of weights takes a dozen to arrive if the model outgrows the last cache, and two otherwise.
 	const transformCycles, lastCache = 4, 16 << 20
@@ -118,17 +157,20 @@ func (t *translator) chooseSchemes(c convolution) (down, along *scheme) {
 	lanes := t.Target.Lanes
 	channels, inputs, outputs := last(c.x.shape), ceilDiv(last(c.x.shape), lanes), ceilDiv(last(c.shape), lanes)
 	multiply := func(pixels, points int) float64 {
-		weights := float64(points * channels * outputs)
+		weights := float64(points*channels*outputs*c.operand.Size()) / 4
 		arrival := lineCycles * float64(4*lanes) / cacheLine
 		return weights * max(float64(pixels)/2+arrival/4, arrival)
 	}
 	pixels := c.shape[:3].Len()
-	least := 0.9*multiply(pixels, 9) - float64(pixels)*max(t.pairingGain(pixels, last(c.shape), c.w.Shape()[1:]), 0)
-	for _, a := range [...]*scheme{&pairs, &fours} {
-		for _, b := range [...]*scheme{&pairs, &fours} {
+	least := 0.9 * multiply(pixels, 9)
+	if c.operand == tensor.Float32 {
+		least -= float64(pixels) * max(t.pairingGain(pixels, last(c.shape), c.w.Shape()[1:]), 0)
+	}
+	for _, a := range choices {
+		for _, b := range choices {
 			blocks, points := c.shape[0]*ceilDiv(c.shape[1], a.block)*ceilDiv(c.shape[2], b.block), a.points()*b.points()
 			moved := blocks * (inputs*(a.points()*b.block+points) + outputs*(points+a.block*b.points()))
-			if cost := multiply(blocks, points) + transformCycles*float64(moved)/2; cost < least {
+			if cost := multiply(blocks, points) + transformCycles*float64(moved*lanes)/32; cost < least {
 				least, down, along = cost, a, b
 			}
 		}
@@ -136,22 +178,30 @@ func (t *translator) chooseSchemes(c convolution) (down, along *scheme) {
 	return down, along
 }
 
-// transformFilter returns one output's [3 3 channels] taps at every pair of points, written over values.
-func transformFilter(taps, values []float32, down, along *scheme) [][]byte {
-	channels := len(taps) / 9
+// transformFilter returns one output's taps at every pair of points, in the type that is multiplied, written over scratch.
+func transformFilter(c convolution, output int, scratch []byte, down, along *scheme) [][]byte {
+	channels := last(c.w.Shape())
 	combine := func(to, from []float32, by [3]float32) {
 		a, b, c := from[:len(to)], from[len(to):][:len(to)], from[2*len(to):][:len(to)]
 		for i := range to {
 			to[i] = by[0]*a[i] + by[1]*b[i] + by[2]*c[i]
 		}
 	}
-	row := make([]float32, 3*channels)
-	rows := make([][]byte, 0, down.points()*along.points())
-	for _, first := range down.filter {
-		combine(row, taps, first)
-		for _, second := range along.filter {
-			combine(values[:channels], row, second)
-			rows, values = append(rows, unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), 4*channels)), values[channels:]
+	taps, _ := arithmetic{operand: tensor.Float32, wZero: c.wZero}.prepare(c.w.Slice(output, output+1).Bytes(), c.w.DType(), 0)
+	row, values := make([]float32, 3*channels), make([]float32, channels)
+	rows := slices.Collect(slices.Chunk(scratch[:down.points()*along.points()*channels*c.operand.Size()], channels*c.operand.Size()))
+	for i, first := range down.filter {
+		combine(row, floats(taps), first)
+		for j, second := range along.filter {
+			to := rows[i*along.points()+j]
+			if c.operand == tensor.Float32 {
+				combine(floats(to), row, second)
+				continue
+			}
+			combine(values, row, second)
+			for k, value := range values {
+				binary.LittleEndian.PutUint16(to[2*k:], uint16(int16(value)))
+			}
 		}
 	}
 	return rows

@@ -47,7 +47,7 @@ var opcodes = [...]uint32{
 	isa.IntToFloat: 0x4E21D800, isa.FloatToInt: 0x4E21A800, isa.ShiftLeft23: 0x4F375400, isa.ShiftRight23: 0x6F290400,
 	isa.Add: 0x4E20D400, isa.Sub: 0x4EA0D400, isa.Mul: 0x6E20DC00, isa.Div: 0x6E20FC00,
 	isa.Max: 0x4E20F400, isa.AtLeast: 0x4E20F400, isa.Min: 0x4EA0F400, isa.AtMost: 0x4EA0F400,
-	isa.AddInt32: 0x4EA08400, isa.And: 0x4E201C00, isa.Or: 0x4EA01C00, isa.Xor: 0x6E201C00,
+	isa.SubInt32: 0x6EA08400, isa.AddInt32: 0x4EA08400, isa.And: 0x4E201C00, isa.Or: 0x4EA01C00, isa.Xor: 0x6E201C00,
 	// fcmeq, fcmgt and fcmge, so the operands are swapped.
 	isa.Equal: 0x4E20E400, isa.Less: 0x6EA0E400, isa.LessEqual: 0x6E20E400,
 	isa.ZipLow: 0x4E803800, isa.ZipHigh: 0x4E807800, isa.EvenLanes: 0x4E801800, isa.OddLanes: 0x4E805800,

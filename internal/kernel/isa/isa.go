@@ -109,6 +109,7 @@ const (
 	AtMost  // Min, where the first operand is never NaN
 	Scale   // a × 2^b for an integer or infinite b
 	AddInt32
+	SubInt32
 	And
 	Or
 	Xor

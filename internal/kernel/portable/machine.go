@@ -60,6 +60,7 @@ const (
 	opMax
 	opMin
 	opAddInt32
+	opSubInt32
 	opAnd
 	opOr
 	opXor
@@ -268,6 +269,8 @@ func laneBits(op uint8, a, b *vector, i int) uint32 {
 	switch op {
 	case opAddInt32:
 		return x + y
+	case opSubInt32:
+		return x - y
 	case opAnd:
 		return x & y
 	case opOr:

@@ -35,7 +35,7 @@ var opcodes = [...]uint8{
 	isa.Sqrt: opSqrt, isa.RoundEven: opRoundEven, isa.Floor: opFloor, isa.Ceil: opCeil, isa.Trunc: opTrunc,
 	isa.IntToFloat: opIntToFloat, isa.FloatToInt: opFloatToInt, isa.ShiftLeft23: opShiftLeft23, isa.ShiftRight23: opShiftRight23,
 	isa.Add: opAdd, isa.Sub: opSub, isa.Mul: opMul, isa.Div: opDiv, isa.Max: opMax, isa.AtLeast: opMax, isa.Min: opMin, isa.AtMost: opMin,
-	isa.AddInt32: opAddInt32, isa.And: opAnd, isa.Or: opOr, isa.Xor: opXor,
+	isa.SubInt32: opSubInt32, isa.AddInt32: opAddInt32, isa.And: opAnd, isa.Or: opOr, isa.Xor: opXor,
 	isa.Equal: opEqual, isa.Less: opLess, isa.LessEqual: opLessEqual,
 	isa.ZipLow: opZipLow, isa.ZipHigh: opZipHigh, isa.EvenLanes: opEvenLanes, isa.OddLanes: opOddLanes,
 }
