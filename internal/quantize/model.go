@@ -33,7 +33,7 @@ type hint struct {
 // ErrQuantized is the error for a model that has integer layers.
 var ErrQuantized = errors.New("the model is quantized already")
 
-// newModel returns a copy of the module's first function, with its calls inlined and its constants in float32.
+// newModel returns a copy of the module's main function, with its calls inlined and its constants in float32.
 func newModel(module *ir.Op) (*model, error) {
 	module = module.Clone(ir.Mapping{})
 	if err := generic.Inline(module); err != nil {
@@ -59,8 +59,15 @@ func newModel(module *ir.Op) (*model, error) {
 }
 
 func mainOf(module *ir.Op) (*ir.Op, error) {
-	if funcs := ir.Funcs(module); len(funcs) > 0 {
-		return funcs[0], nil
+	funcs := ir.Funcs(module)
+	for _, isMain := range []func(*ir.Op) bool{
+		func(fn *ir.Op) bool { return fn.Symbol() == "main" },
+		func(fn *ir.Op) bool { return len(tfl.SignatureKeys(fn)) > 0 && fn.Attr("tf_saved_model.initializer_type") == nil },
+		(*ir.Op).Public,
+	} {
+		if i := slices.IndexFunc(funcs, isMain); i >= 0 {
+			return funcs[i], nil
+		}
 	}
 	return nil, errors.New("the model has no graph")
 }

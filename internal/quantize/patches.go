@@ -88,6 +88,10 @@ func (p patches) layout(sample *tensor.Tensor) (int, func(i int) []int) {
 func (p patches) gather(ctx context.Context, samples []*tensor.Tensor) (m matrix, means []float64) {
 	m = newMatrix(p.taps*p.channels, len(p.places))
 	perGroup, padding := p.channels/p.groups, make([]float32, p.channels)
+	starts := make([]int, p.channels)
+	for c := range starts {
+		starts[c] = (c/perGroup*p.features() + c%perGroup) * m.columns
+	}
 	// A tile of places fills whole cache lines of each row.
 	const tile = 16
 	tiles := slices.Collect(slices.Chunk(p.places, tile))
@@ -99,10 +103,10 @@ func (p patches) gather(ctx context.Context, samples []*tensor.Tensor) (m matrix
 					sources[i] = tensor.Data[float32](samples[at.sample])[at.offsets[tap]:]
 				}
 			}
-			for c := range p.channels {
-				row := m.row(c/perGroup*p.features() + tap*perGroup + c%perGroup)[t*tile:]
-				for i, source := range sources[:len(tiles[t])] {
-					row[i] = source[c]
+			for c, start := range starts {
+				row := m.values[start+tap*perGroup*m.columns+t*tile:][:len(tiles[t])]
+				for i := range row {
+					row[i] = sources[i%tile][c]
 				}
 			}
 		}

@@ -111,7 +111,7 @@ type job struct {
 	report     Report
 }
 
-// Quantize returns a quantized copy of a float module. Samples are those of its first function.
+// Quantize returns a quantized copy of a float module. Samples are those of its main function.
 func Quantize(ctx context.Context, module *ir.Op, options Options) (*ir.Op, *Report, error) {
 	if err := options.Check(); err != nil {
 		return nil, nil, err

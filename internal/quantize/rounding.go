@@ -92,9 +92,11 @@ func fitLayer(a *algebra, op *ir.Op, exactInputs, roundedInputs []*tensor.Tensor
 	lost.subtract(x)
 	power := make([]float32, x.rows)
 	parallel(a.ctx, x.rows, func(i int) {
+		var sum float32
 		for _, value := range x.row(i) {
-			power[i] += value * value
+			sum += value * value
 		}
+		power[i] = sum
 	})
 	features, outputs := p.features(), w.rows/p.groups
 	t := weightType(a.ctx, op, w, func(row int) []float32 { return power[row/outputs*features:][:features] }, options)

@@ -97,6 +97,10 @@ func (o DynamicOptions) roundWeights(op *ir.Op, shrunk map[shrunkKey]*ir.Value) 
 const largestFloat16 = 65504
 
 func halveConstants(op *ir.Op, shrunk map[shrunkKey]*ir.Value) {
+	// TFLite's fast kernels want weights and their bias stored alike.
+	if RuleOf(op).Product != nil && slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return IsRealConst(v) && !fitsFloat16(v.Const()) }) {
+		return
+	}
 	for i, v := range op.Operands() {
 		if !IsRealConst(v) || op.Is(QuantizeOp) || slices.Contains(tfl.StateOperands(op), i) {
 			continue
