@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -41,7 +42,7 @@ func (c *conversion) lowerOpen(source *ir.Op) (*ir.Op, error) {
 }
 
 func openInputs(module *ir.Op) (args []*ir.Value) {
-	for _, fn := range entries(module) {
+	for _, fn := range tfl.Entries(module) {
 		for _, arg := range fn.Body().Args() {
 			if !arg.Tensor().Static() {
 				args = append(args, arg)

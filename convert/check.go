@@ -96,7 +96,7 @@ func (c *conversion) check(source *ir.Op, first *trial) error {
 		return nil
 	}
 	c.Checked = true
-	for i := range entries(source) {
+	for i := range tfl.Entries(source) {
 		t := first
 		if i > 0 || t == nil {
 			t = c.newTrial(source, i)
@@ -130,7 +130,7 @@ func tolerance(module *ir.Op) (allowed float64) {
 
 // excuse decides what it means that the source did not run. Sample values may be at fault, but no values mend shapes that do not fit.
 func (c *conversion) excuse(t *trial, cause error) error {
-	fn := entries(c.module)[t.entry]
+	fn := tfl.Entries(c.module)[t.entry]
 	if given := t.entry == 0 && c.options.Samples != nil; given || c.ctx.Err() != nil {
 		return cause
 	}
@@ -157,7 +157,7 @@ func (c *conversion) runner(fn *ir.Op, stream int) (*runner.Runner, error) {
 
 // answers returns a module's outputs for each round of a trial.
 func (c *conversion) answers(module *ir.Op, t *trial, inputs []*tensor.Tensor) (all []*tensor.Tensor, err error) {
-	r, err := c.runner(entries(module)[t.entry], pieceBytes)
+	r, err := c.runner(tfl.Entries(module)[t.entry], pieceBytes)
 	for i := 0; i < t.rounds && err == nil; i++ {
 		var outputs []*tensor.Tensor
 		outputs, err = r.Run(c.ctx, inputs)
@@ -168,7 +168,7 @@ func (c *conversion) answers(module *ir.Op, t *trial, inputs []*tensor.Tensor) (
 
 // ask finds inputs on which the source gives numbers.
 func (c *conversion) ask(source *ir.Op, t *trial) (err error) {
-	fn := entries(source)[t.entry]
+	fn := tfl.Entries(source)[t.entry]
 	if t.entry == 0 && c.options.Samples != nil {
 		if t.inputs, err = fitSamples(fn, c.options.Samples); err == nil {
 			t.want, err = c.answers(source, t, t.inputs)
@@ -199,7 +199,7 @@ func (c *conversion) compare(module *ir.Op, t *trial, inputs []*tensor.Tensor) *
 	if err != nil {
 		return &Mismatch{Difference: math.Inf(1), Cause: err}
 	}
-	worst, ports := &Mismatch{}, tfl.Outputs(entries(module)[t.entry])
+	worst, ports := &Mismatch{}, tfl.Outputs(tfl.Entries(module)[t.entry])
 	for i, want := range t.want {
 		if d := difference(got[i], want); d > worst.Difference {
 			port := ports[i%len(ports)]

@@ -106,7 +106,7 @@ func (c *conversion) convert() error {
 		c.module, err = c.lowerOpen(source)
 		return err
 	}
-	main := entries(source)[0]
+	main := tfl.Entries(source)[0]
 	shapes, finishTrial := main.Signature(), c.startTrial(source)
 	err = guarded(func() (err error) {
 		c.module, err = c.lowerOpen(source)
@@ -218,19 +218,4 @@ func (m *Model) Close() error {
 	}
 	m.module, m.files = nil, nil
 	return err
-}
-
-// entries returns the functions that a user calls, the main one first.
-func entries(module *ir.Op) (funcs []*ir.Op) {
-	main := module.Resolve("main")
-	if main.Is(ir.FuncOp) && main.Body() != nil {
-		funcs = append(funcs, main)
-	}
-	for _, fn := range ir.Funcs(module) {
-		exported := len(tfl.SignatureKeys(fn)) > 0 || main == nil && fn.Public()
-		if fn != main && exported && fn.Attr("tf_saved_model.initializer_type") == nil {
-			funcs = append(funcs, fn)
-		}
-	}
-	return funcs
 }

@@ -38,7 +38,7 @@ func converted(t *testing.T, path string, options Options) (*Model, *ir.Op) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return model, entries(module)[0]
+	return model, tfl.Entries(module)[0]
 }
 
 func recorded(t *testing.T, name string) (tensors []*tensor.Tensor) {
@@ -124,7 +124,7 @@ func TestSignatures(t *testing.T) {
 	for chosen, want := range map[string][]string{"": {"serving_default", "reset"}, "reset": {"reset"}} {
 		_, main := converted(t, "testdata/stateful", Options{Signatures: strings.Fields(chosen)})
 		var got []string
-		for _, fn := range entries(main.Parent()) {
+		for _, fn := range tfl.Entries(main.Parent()) {
 			got = append(got, tfl.SignatureKeys(fn)...)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {

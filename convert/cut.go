@@ -17,7 +17,7 @@ func cut(module *ir.Op, inputs, outputs []string) error {
 	if err := fold.InferShapes(module, fold.Rules...); err != nil {
 		return err
 	}
-	funcs := entries(module)
+	funcs := tfl.Entries(module)
 	fn, body := funcs[0], funcs[0].Body()
 	for _, other := range funcs[1:] {
 		other.Erase()

@@ -53,7 +53,7 @@ type column struct {
 
 // OpenData returns the samples in some files, which it reads as they are needed, and notes on how it reads them.
 func (m *Model) OpenData(files DataFiles) (Data, []string, error) {
-	if m.module == nil || len(entries(m.module)) == 0 {
+	if m.module == nil || len(tfl.Entries(m.module)) == 0 {
 		return Data{}, nil, fs.ErrClosed
 	}
 	r := dataReader{DataFiles: files, inputs: m.inputs()}
@@ -75,7 +75,7 @@ func (m *Model) OpenData(files DataFiles) (Data, []string, error) {
 
 // inputs describes the main function's inputs, with real numbers for those that are quantized.
 func (m *Model) inputs() []quern.TensorInfo {
-	fn := entries(m.module)[0]
+	fn := tfl.Entries(m.module)[0]
 	metadata, _, _ := tflite.Metadata(m.module) // without it, images have the usual range
 	var infos []quern.TensorInfo
 	for i, port := range tfl.Inputs(fn) {

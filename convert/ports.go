@@ -31,7 +31,7 @@ func (c *conversion) setPorts(module *ir.Op) error {
 			return err
 		}
 	}
-	for _, fn := range entries(module) {
+	for _, fn := range tfl.Entries(module) {
 		for i, arg := range fn.Body().Args() {
 			if name := inputName(fn, i); ir.DTypeOf(arg.Type) == tensor.Invalid {
 				return fmt.Errorf("the input %q has the type %v, which is not a tensor of numbers or strings", name, arg.Type)
@@ -61,7 +61,7 @@ func findPort(ports []tfl.Port, name string) int {
 func eachInput(module *ir.Op, name string, visit func(fn *ir.Op, i int) error) error {
 	var known []string
 	found := false
-	for _, fn := range entries(module) {
+	for _, fn := range tfl.Entries(module) {
 		count := len(fn.Body().Args())
 		for i := range count {
 			known = append(known, inputName(fn, i))
@@ -137,7 +137,7 @@ func forgetShapes(module *ir.Op) {
 			}
 		}
 	}
-	public := entries(module)
+	public := tfl.Entries(module)
 	module.Walk(func(op *ir.Op) {
 		if len(op.Operands()) > 0 {
 			forget(op.Results())

@@ -45,7 +45,7 @@ func (c *conversion) load() (*ir.Op, error) {
 	if err := errors.Join(ir.Verify(module), c.done("read")); err != nil {
 		return nil, err
 	}
-	if len(entries(module)) == 0 {
+	if len(tfl.Entries(module)) == 0 {
 		return nil, errors.New("there is no public function to convert")
 	}
 	if err := runSteps(module, unpacking, c.done); err != nil {
@@ -114,7 +114,7 @@ func (c *conversion) readGraphDef(data []byte) (*ir.Op, error) {
 	module, err := graphdef.Import(graph, entry, false)
 	if err == nil && len(c.options.Outputs) == 0 {
 		var names []string
-		for _, port := range tfl.Outputs(entries(module)[0]) {
+		for _, port := range tfl.Outputs(tfl.Entries(module)[0]) {
 			names = append(names, port.Name)
 		}
 		c.notef("the outputs are the nodes that nothing uses: %s", strings.Join(names, ", "))

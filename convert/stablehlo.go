@@ -43,7 +43,7 @@ func (c *conversion) export(source *ir.Op) (*ir.Op, error) {
 	if err := runSteps(module, exporting, c.done); err != nil {
 		return nil, err
 	}
-	entries(module)[0].SetAttr("sym_name", ir.StringAttr("main"))
+	tfl.Entries(module)[0].SetAttr("sym_name", ir.StringAttr("main"))
 	return module, nil
 }
 

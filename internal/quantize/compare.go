@@ -10,7 +10,6 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/ir"
-	"github.com/quern-ml/quern/internal/pass/generic"
 	passes "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -60,13 +59,8 @@ func rescaled(v *ir.Value) bool {
 func Compare(ctx context.Context, reference, quantized *ir.Op, data Data, progress func(stage string, done, total int)) (*Comparison, error) {
 	var fns [2]*ir.Op
 	for i, module := range []*ir.Op{reference, quantized} {
-		module = module.Clone(ir.Mapping{})
-		err := generic.Inline(module)
-		if err == nil {
-			generic.RemoveDeadSymbols(module)
-			fns[i], err = mainOf(module)
-		}
-		if err != nil {
+		var err error
+		if fns[i], err = flatten(module); err != nil {
 			return nil, err
 		}
 	}

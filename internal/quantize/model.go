@@ -33,17 +33,13 @@ type hint struct {
 // ErrQuantized is the error for a model that has integer layers.
 var ErrQuantized = errors.New("the model is quantized already")
 
-// newModel returns a copy of the module's main function, with its calls inlined and its constants in float32.
+// newModel returns a copy of the module's main function, with its constants in float32.
 func newModel(module *ir.Op) (*model, error) {
-	module = module.Clone(ir.Mapping{})
-	if err := generic.Inline(module); err != nil {
-		return nil, err
-	}
-	generic.RemoveDeadSymbols(module)
-	fn, err := mainOf(module)
+	fn, err := flatten(module)
 	if err != nil {
 		return nil, err
 	}
+	module = fn.Parent()
 	for _, op := range passes.OpsOf(module) {
 		if slices.ContainsFunc(op.Results(), isQuantized) {
 			return nil, fmt.Errorf("%w, at layer %q: start from its float form", ErrQuantized, op.Loc.Name)
@@ -58,18 +54,27 @@ func newModel(module *ir.Op) (*model, error) {
 	return &model{fn, map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}}, nil
 }
 
-func mainOf(module *ir.Op) (*ir.Op, error) {
-	funcs := ir.Funcs(module)
-	for _, isMain := range []func(*ir.Op) bool{
-		func(fn *ir.Op) bool { return fn.Symbol() == "main" },
-		func(fn *ir.Op) bool { return len(tfl.SignatureKeys(fn)) > 0 && fn.Attr("tf_saved_model.initializer_type") == nil },
-		(*ir.Op).Public,
-	} {
-		if i := slices.IndexFunc(funcs, isMain); i >= 0 {
-			return funcs[i], nil
+// flatten returns the main function of a copy of the module, with its calls inlined and a name of its own for each layer.
+func flatten(module *ir.Op) (*ir.Op, error) {
+	module = module.Clone(ir.Mapping{})
+	if err := generic.Inline(module); err != nil {
+		return nil, err
+	}
+	generic.RemoveDeadSymbols(module)
+	entries := tfl.Entries(module)
+	if len(entries) == 0 {
+		return nil, errors.New("the model has no graph")
+	}
+	// The numbers are those that a .tflite file gives to repeated names.
+	repeats := map[string]int{}
+	for _, op := range passes.OpsOf(entries[0]) {
+		if name := op.Loc.Name; name != "" && !op.Has(ir.Constant) && len(op.Results()) > 0 {
+			if repeats[name]++; repeats[name] > 1 {
+				op.Loc.Name = fmt.Sprint(name, "_", repeats[name]-1)
+			}
 		}
 	}
-	return nil, errors.New("the model has no graph")
+	return entries[0], nil
 }
 
 // cloneFunc copies fn's whole module, and returns the copy of fn.

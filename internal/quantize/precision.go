@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	passes "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
@@ -89,7 +90,7 @@ func applyOverrides(root *ir.Op, overrides []Override) error {
 		}
 		matched := false
 		for _, op := range passes.OpsOf(root) {
-			if isLayer(op) && pattern.MatchString(op.Loc.Name) {
+			if isLayer(op) && slices.ContainsFunc(namesOf(op), pattern.MatchString) {
 				op.Walk(func(inner *ir.Op) { setMode(inner, override.Mode, byName) })
 				matched = true
 			}
@@ -99,6 +100,19 @@ func applyOverrides(root *ir.Op, overrides []Override) error {
 		}
 	}
 	return nil
+}
+
+// namesOf returns a layer's name, and those of the outputs that it gives, under which a file lists it.
+func namesOf(op *ir.Op) []string {
+	names := []string{op.Loc.Name}
+	for _, v := range op.Results() {
+		for _, use := range v.Uses() {
+			if use.Op.Is(ir.ReturnOp) {
+				names = append(names, tfl.Outputs(use.Op.Parent())[use.Index].Name)
+			}
+		}
+	}
+	return names
 }
 
 // settleModes gives every layer a mode for which TFLite has a kernel.

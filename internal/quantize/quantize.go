@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	passes "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -296,8 +297,8 @@ func exceptions(fn *ir.Op, usual Mode) []Exception {
 			list = append(list, Exception{op.Loc.Name, op.Name(), mode, cmp.Or(op.Str(reasonAttr), "moves raised values")})
 		}
 	}
-	for _, other := range ir.Funcs(fn.Parent()) {
-		if other != fn && other.Attr("tf.entry_function") != nil && usual.Calibrated() && slices.ContainsFunc(passes.OpsOf(other), hasConstantWeights) {
+	for _, other := range tfl.Entries(fn.Parent()) {
+		if other != fn && usual.Calibrated() && slices.ContainsFunc(passes.OpsOf(other), hasConstantWeights) {
 			list = append(list, Exception{other.Symbol(), "signature", Float32, "the samples are for the first signature"})
 		}
 	}

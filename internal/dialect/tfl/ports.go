@@ -119,3 +119,18 @@ func setPorts(fn *ir.Op, attrsName string, list []Port, types []ir.Type) ir.Attr
 	}
 	return ir.StringAttr(strings.Join(names, ","))
 }
+
+// Entries returns the functions that a user calls, the main one first.
+func Entries(module *ir.Op) (funcs []*ir.Op) {
+	main := module.Resolve("main")
+	if main.Is(ir.FuncOp) && main.Body() != nil {
+		funcs = append(funcs, main)
+	}
+	for _, fn := range ir.Funcs(module) {
+		exported := len(SignatureKeys(fn)) > 0 || main == nil && fn.Public()
+		if fn != main && exported && fn.Attr("tf_saved_model.initializer_type") == nil {
+			funcs = append(funcs, fn)
+		}
+	}
+	return funcs
+}

@@ -222,9 +222,14 @@ func (e *encoder) signature(s signature) offset {
 
 func (e *encoder) graph(g *subgraph) offset {
 	names := uniqueNames{}
-	for _, ports := range []bool{true, false} { // inputs and outputs have first claim
+	// Inputs and outputs have first claim, and then the layers' results, so that a layer's constants do not take its name.
+	for _, claims := range []func(*tensorEntry) bool{
+		func(t *tensorEntry) bool { return t.named },
+		func(t *tensorEntry) bool { return !t.named && t.source != nil },
+		func(t *tensorEntry) bool { return !t.named && t.source == nil },
+	} {
 		for _, t := range g.tensors {
-			if t.named == ports {
+			if claims(t) {
 				t.name = names.take(t.name)
 			}
 		}
