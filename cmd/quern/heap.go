@@ -16,8 +16,8 @@ func tuneHeap() (restore func()) {
 	// Touching new memory a small page at a time takes longer than the arithmetic. The advice stays with the addresses,
 	// which the heap uses again once this block, which nothing touches, has been collected.
 	const advised = 256 << 20
-	// The ballast is not touched either. With it, garbage may reach 32 MB and a quarter of what is live.
-	const ballastSize, percent = 128 << 20, 25
+	// The ballast is not touched either. With it, garbage may reach about 30 MB and a tenth of what is live.
+	const ballastSize, percent = 288 << 20, 10
 	debug.SetGCPercent(-1)
 	ballast := make([]byte, ballastSize)
 	native.AdviseHuge(make([]byte, advised))
