@@ -1,7 +1,6 @@
 package savedmodel
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -82,11 +81,6 @@ func (b *bundle) decode(key string, entry wire.Message) *tensor.Tensor {
 		if ir.DTypeOf(typ) == tensor.String {
 			values = decodeStrings(data, typ.Shape())
 			return
-		}
-		// Small tensors lie between the large ones, and each look at one would bring megabytes of those back into memory.
-		const small = 32 << 10
-		if len(data) < small {
-			data = bytes.Clone(data)
 		}
 		var err error
 		values, err = tensor.FromBytes(ir.DTypeOf(typ), data, typ.Shape()...)
