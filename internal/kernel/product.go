@@ -90,7 +90,8 @@ func (p Product) panels(g *generator, first int) {
 func abs(n int) int { return max(n, -n) }
 
 // loopBody is the number of multiplications that makes a loop's own instructions negligible.
-const loopBody = 48
+// Longer loops are slower, because each load then strides too far for the hardware to fetch ahead.
+const loopBody = 16
 
 // tile computes and finishes one tile, and prefetches ahead bytes of the next panel in each step.
 func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int, ahead float64) {
@@ -133,7 +134,7 @@ func (p Product) tile(g *generator, epilogue *program, rows, columns, lanes int,
 	}
 	var walk func(axis int)
 	walk = func(axis int) {
-		short := tensor.Shape(g.Extents[axis:]).Len()*each <= 4*loopBody
+		short := tensor.Shape(g.Extents[axis:]).Len()*each <= 3*loopBody
 		switch {
 		case axis == last && short:
 			multiply(g.Extents[last])

@@ -9,13 +9,13 @@ import (
 // level1 is the weights' share of a first-level cache.
 const level1 = 24 << 10
 
-const maxTilePixels = 16
+const maxTilePixels, widestPanel = 16, 8
 
 // ChoosePanel returns the best Panel for an image of rows by columns, or for one row of a matrix's rows.
 func (p Product) ChoosePanel(target *isa.Target, rows, columns, lanes, steps int) int {
 	vectors := ceilDiv(lanes, target.Lanes)
 	best, least := 1, math.Inf(1)
-	for panel := 1; panel <= min(vectors, target.Vectors/min(rows*columns+1, 5)); panel++ {
+	for panel := 1; panel <= min(vectors, widestPanel, target.Vectors/min(rows*columns+1, 5)); panel++ {
 		cost := float64(vectors/panel) * p.bestTile(target, rows, columns, panel, steps, 0).cycles
 		if rest := vectors % panel; rest > 0 {
 			cost += p.bestTile(target, rows, columns, rest, steps, 0).cycles
