@@ -67,19 +67,8 @@ func (p Product) generate(g *generator) {
 func (p Product) panels(g *generator, first int) {
 	lane, epilogue := g.LaneAxis(), schedule(g.Epilogue, g.Operands)
 	steps := p.Terms(tensor.Shape(g.Extents[lane+1:]).Len())
-	shape := func(lanes int) tileShape {
-		return p.bestTile(g.target, g.Extents[lane-2], g.Extents[lane-1], ceilDiv(lanes, g.lanes), steps, max(epilogue.spare(), 2))
-	}
-	panel := min(p.Panel*g.lanes, g.Extents[lane])
-	if PanelBytes(g.target, ceilDiv(g.Extents[lane], g.lanes), steps) <= level1 && g.Extents[lane]%panel == 0 {
-		tile := shape(panel)
-		g.tilesFrom(first, tile.rows, tile.columns, func(rows, columns int) {
-			g.along(lane, panel, func(lanes int) { p.tile(g, epilogue, rows, columns, lanes, 0) })
-		})
-		return
-	}
-	g.along(lane, panel, func(lanes int) {
-		tile, ahead := shape(lanes), 0.0
+	g.along(lane, min(p.Panel*g.lanes, g.Extents[lane]), func(lanes int) {
+		tile, ahead := p.bestTile(g.target, g.Extents[lane-2], g.Extents[lane-1], ceilDiv(lanes, g.lanes), steps, max(epilogue.spare(), 2)), 0.0
 		if tiles := tensor.Shape(g.Extents[first:lane-2]).Len() * ceilDiv(g.Extents[lane-2], tile.rows) * ceilDiv(g.Extents[lane-1], tile.columns); p.Prefetch && tiles > 1 {
 			ahead = float64(PanelBytes(g.target, ceilDiv(lanes, g.lanes), steps)) / float64(tiles*steps)
 		}

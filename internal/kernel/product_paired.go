@@ -2,9 +2,6 @@ package kernel
 
 import "github.com/quern-ml/quern/internal/kernel/isa"
 
-// lookAhead is how many bytes early a paired product asks for its weights.
-const lookAhead = 1024
-
 // multiplyPaired does steps of three terms each with two multiplications and two additions, by Winograd's identity
 //
 //	(a + w′)(a′ + w) = a·w + a′·w′ + a·a′ + w·w′
@@ -19,9 +16,6 @@ func (g *generator) multiplyPaired(tile *isa.Tile, third int) {
 	plain.Steps, plain.Rows = 1, make([]isa.Mem, len(tile.Rows))
 	for step := range tile.Steps {
 		at := tile.Weights.Plus(step * tile.WeightStep)
-		for j := range 3 * vectors { // these weights go by too fast for the hardware to fetch them ahead
-			g.Prefetch(at.Plus(lookAhead + j*4*g.lanes))
-		}
 		for j, w := range weights {
 			g.Move(w, at.Plus(j*4*g.lanes).Src())
 		}

@@ -84,7 +84,7 @@ func (a *assembler) Loop(counter isa.Ptr, n int, body func()) {
 	a.int32(top - len(a.code) - 4)
 }
 
-func (a *assembler) Prefetch(m isa.Mem) { a.scalar(1, mem(m), 0x0F, 0x18) } // prefetcht0
+func (a *assembler) Prefetch(m isa.Mem) { a.scalar(2, mem(m), 0x0F, 0x18) } // prefetcht1
 
 func (a *assembler) Data(data []byte) isa.Mem { return a.pool.Add(data, min(len(data), a.size)) }
 
