@@ -17,8 +17,8 @@ type chain struct {
 // longestChain bounds the search for chains.
 const longestChain = 40
 
-// chains cuts the steps into the chains that take the fewest cycles.
-func chains(steps []*step, options Options) []chain {
+// chains cuts the steps into the chains that take the fewest cycles, and returns those too.
+func chains(steps []*step, options Options) ([]chain, float64) {
 	lives, crossing := lifetimes(steps)
 	cache := options.Target.Cache
 	// spill is the cost of storing whole what is live ahead of a step.
@@ -57,7 +57,7 @@ func chains(steps []*step, options Options) []chain {
 		found = append(found, best[end])
 	}
 	slices.Reverse(found)
-	return found
+	return found, cost[len(steps)]
 }
 
 // lifetimes returns the steps that use each buffer of the arena, and the bytes that are live ahead of each step.
@@ -113,10 +113,10 @@ func (e *estimate) add(s *step, index int) bool {
 	e.steps++
 	rows := s.rowCount()
 	if e.Threads == 1 {
-		e.bandCycles += s.cycles
+		e.bandCycles += s.cost(1, 1)
 	} else {
 		band := e.wanted.add(s, fraction{e.Threads / 2, e.Threads/2 + 1, e.Threads}, func(b *buffer) bool { return b.space != arenaSpace || e.lives[b].end > e.end })
-		e.bandCycles += s.cycles*float64(band.size())/float64(rows) + s.weightCycles()
+		e.bandCycles += s.cost(float64(band.size())/float64(rows), 1)
 	}
 	if e.weights += s.weights; e.weights > e.Target.Cache/3 {
 		e.streams = false

@@ -108,7 +108,7 @@ func compile(g graph, options Options) (*Program, error) {
 func build(g graph, options Options) (*image, error) {
 	results, rearranged := translate(g, options)
 	steps, weights := plan(fuse(results, options), results, len(g.inputs), options)
-	image, err := link(schedule(steps, options), weights, options)
+	image, err := link(schedule(steps, weights.size, options), weights, options)
 	if errors.Is(err, isa.ErrTooLarge) && !options.unfused {
 		options.unfused = true
 		return build(g, options)

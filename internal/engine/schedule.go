@@ -27,23 +27,33 @@ const (
 	longestCall = 600e3
 	// meetingCycles is what it costs threads to wait for each other.
 	meetingCycles = 3e3
-	// worthWaking is the least work in a whole run that outweighs starting threads.
-	worthWaking = 60e3
+	// wakingCycles is what it costs a run to have threads at all.
+	wakingCycles = 20e3
 )
 
 // Bytes that a core moves in a cycle: to and from the shared cache, and from another core's own.
 const farBytesPerCycle, foreignBytesPerCycle = 12, 6
 
-func schedule(steps []*step, options Options) []stage {
-	total := 0.0
+func schedule(steps []*step, weights int, options Options) []stage {
 	for _, s := range steps {
-		total += s.cycles
+		s.fetchCycles = lineCycles(weights) * float64(s.weights) / cacheLine
 	}
-	if total < worthWaking {
-		options.Threads = 1
+	// A schedule for threads repeats some work, so it must gain clearly over the one for a single thread.
+	const clearGain = 0.8
+	single := options
+	single.Threads = 1
+	best, cycles := chains(steps, single)
+	if options.Threads > 1 {
+		if shared, sharedCycles := chains(steps, options); sharedCycles+wakingCycles < clearGain*cycles {
+			return stagesOf(shared, options)
+		}
 	}
+	return stagesOf(best, single)
+}
+
+func stagesOf(chains []chain, options Options) []stage {
 	var stages []stage
-	for _, chain := range chains(steps, options) {
+	for _, chain := range chains {
 		if len(chain.steps) > 1 {
 			stages = append(stages, chain.stage(options))
 		} else {
@@ -65,28 +75,40 @@ func shareStep(s *step, options Options) stage {
 	return st
 }
 
-// weightCycles is the part of fetching a step's weights that its arithmetic does not hide, for a thread that reads them all.
-func (s *step) weightCycles() float64 { return float64(s.weights) / (8 * farBytesPerCycle) }
+// lineCycles is how long a cache line of weights takes to arrive, in a model with the given bytes of them.
+func lineCycles(weights int) float64 {
+	const lastCache = 16 << 20
+	if weights > lastCache {
+		return 13
+	}
+	return 2.5
+}
+
+// cost returns the cycles for a thread that does a share of a step's work and reads a share of its weights, mostly meanwhile.
+func (s *step) cost(work, weights float64) float64 {
+	fetching := s.fetchCycles * weights
+	return max(s.cycles*work, fetching) + fetching/4
+}
 
 // bestCut returns each thread's part of a step that runs by itself, and the cycles that the slowest takes.
 func (s *step) bestCut(options Options) ([]box, float64) {
 	whole := s.whole()
-	best, least := []box{whole}, s.cycles
+	best, least := []box{whole}, s.cost(1, 1)
 	if s.op != nil || options.Threads == 1 {
 		return best, least
 	}
 	// Threads mostly hold their own rows of an array. Any other cut makes them trade it.
 	trade := float64(s.bytes()-s.weights) / 2 / foreignBytesPerCycle
-	least += s.weightCycles() + trade
+	least += trade
 	for _, axis := range [...]int{s.sharedAxis(whole), s.ownAxis(whole)} {
 		if axis < 0 {
 			continue
 		}
 		parts := s.divideAlong(whole, axis, options.Threads)
 		share := s.share(parts[0])
-		cost := s.cycles*share + s.weightCycles() + meetingCycles
+		cost := s.cost(share, 1) + meetingCycles
 		if axis == s.ownAxis(whole) {
-			cost -= s.weightCycles() * (1 - share)
+			cost = s.cost(share, share) + meetingCycles
 		}
 		if axis != s.rows && (axis > 0 || s.images == 1) {
 			cost += trade

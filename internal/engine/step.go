@@ -29,8 +29,8 @@ type step struct {
 	images int
 	// weights is the size of the packed weights, and multiplyAdds the work of the plain algorithm on them.
 	weights, multiplyAdds int
-	// cycles is a rough cost, for sharing out work.
-	cycles float64
+	// cycles is a rough cost, for sharing out work, and fetchCycles the time that the weights take to arrive.
+	cycles, fetchCycles float64
 }
 
 // operand is the memory that a step reaches through one address.

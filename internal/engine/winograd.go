@@ -148,17 +148,12 @@ func (t *translator) winograd(c convolution) *node {
 // chooseSchemes returns the quickest scheme for each axis, or nil if the plain sums are quicker.
 func (t *translator) chooseSchemes(c convolution, choices ...*scheme) (down, along *scheme) {
 	// In cycles: a vector takes half of one to multiply and about four to pass through a transform.
-	// A cache line of weights takes a dozen to arrive if the model outgrows the last cache, and two otherwise.
-	const transformCycles, lastCache = 4, 16 << 20
-	lineCycles := 2.0
-	if t.weights > lastCache {
-		lineCycles = 13
-	}
+	const transformCycles = 4
 	lanes := t.Target.Lanes
 	channels, inputs, outputs := last(c.x.shape), ceilDiv(last(c.x.shape), lanes), ceilDiv(last(c.shape), lanes)
 	multiply := func(pixels, points int) float64 {
 		weights := float64(points*channels*outputs*c.operand.Size()) / 4
-		arrival := lineCycles * float64(4*lanes) / cacheLine
+		arrival := lineCycles(t.weights) * float64(4*lanes) / cacheLine
 		return weights * max(float64(pixels)/2+arrival/4, arrival)
 	}
 	pixels := c.shape[:3].Len()
