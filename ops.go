@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/stablehlo"
@@ -44,7 +45,7 @@ func (compute CustomOp) lower(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir
 		}
 	}
 	options, err := tfl.CustomOptions(op)
-	core.Must(err)
+	fail.On(err)
 	outputs, err := compute(c.Cancel, options, inputs)
 	if err == nil && len(outputs) != len(op.Results()) {
 		err = fmt.Errorf("returned %d tensors, not %d", len(outputs), len(op.Results()))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -64,7 +65,7 @@ func (in *interpreter) newFrame(arena []byte) *frame {
 // tensorAt returns a tensor of v's type over part of some memory.
 func tensorAt(memory []byte, offset int, v *ir.Value) *tensor.Tensor {
 	t, err := tensor.FromBytes(v.DType(), memory[offset:offset+v.Shape().Len()*v.DType().Size()], v.Shape()...)
-	core.Must(err)
+	fail.On(err)
 	return t
 }
 

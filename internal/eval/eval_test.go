@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -89,7 +90,7 @@ func TestBadValuesAreErrors(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer func() {
-				if _, ok := recover().(core.Failure); !ok {
+				if _, ok := recover().(fail.Failure); !ok {
 					t.Error("no failure")
 				}
 			}()

@@ -250,15 +250,19 @@ func (m Mapping) Get(v *Value) *Value {
 // Clone returns a deep copy that is in no block, and records its values in m. Constants stay shared.
 func (op *Op) Clone(m Mapping) *Op {
 	clone := op.cloneTree(m)
-	// Operands are mapped last because a graph region may use a value ahead of its definition.
-	clone.Walk(func(each *Op) {
+	clone.Remap(m) // last, because a graph region may use a value ahead of its definition
+	return clone
+}
+
+// Remap replaces the operands, of op and the ops in it, that m has a stand-in for.
+func (op *Op) Remap(m Mapping) {
+	op.Walk(func(each *Op) {
 		for i, v := range each.operands {
 			if mapped := m[v]; mapped != nil {
 				each.SetOperand(i, mapped)
 			}
 		}
 	})
-	return clone
 }
 
 func (op *Op) cloneTree(m Mapping) *Op {

@@ -26,8 +26,6 @@ type OpDef struct {
 	ArgName string
 	// Verify checks what the fields above cannot say.
 	Verify func(op *Op) error
-	// Infer returns the result types that follow from the operands and attributes, or nil if it cannot tell.
-	Infer func(op *Op) []Type
 
 	derived *derived // nil unless a dialect declared the op
 }
@@ -55,6 +53,21 @@ type AttrDef struct {
 	Name     string
 	Default  Attr // what Op.Attr returns when the op has none
 	Optional bool
+}
+
+// DeclareAttrs reads declarations separated by spaces: "name" is required, "name?" is optional, and "name=text"
+// has the default that literal makes of the text. A list with no defaults needs no literal.
+func DeclareAttrs(list string, literal func(text string) Attr) []AttrDef {
+	var defs []AttrDef
+	for field := range strings.FieldsSeq(list) {
+		name, text, hasDefault := strings.Cut(field, "=")
+		var def AttrDef
+		if def.Name, def.Optional = strings.CutSuffix(name, "?"); hasDefault {
+			def.Default = literal(text)
+		}
+		defs = append(defs, def)
+	}
+	return defs
 }
 
 // Trait is a set of facts about every op of a kind.

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -27,18 +28,24 @@ func (gs groups) index(name string) int {
 	return slices.IndexFunc(gs, func(g group) bool { return g.name == name })
 }
 
-// limits returns the least and greatest number of values; the greatest is -1 if there is no limit.
+// limits returns the least and greatest number of values; the greatest is math.MaxInt if there is no limit.
 func (gs groups) limits() (least, greatest int) {
 	greatest = len(gs)
 	for _, g := range gs {
 		if !g.flexible() {
 			least++
 		} else if g.variadic {
-			greatest = -1
+			greatest = math.MaxInt
 		}
 	}
 	return least, greatest
 }
+
+// OperandCounts returns the least and greatest number of operands that the declaration allows.
+func (d *OpDef) OperandCounts() (least, greatest int) { return groupsOf(d.Operands).limits() }
+
+// ResultCounts returns the least and greatest number of results that the declaration allows.
+func (d *OpDef) ResultCounts() (least, greatest int) { return groupsOf(d.Results).limits() }
 
 // span returns where group i lies among count values. Without segment sizes, the flexible groups share the spare values evenly.
 func (gs groups) span(i, count int, segments Attr) (start, end int) {

@@ -22,6 +22,17 @@ func NewFunc(module *Op, name string, inputs, results []Type) *Op {
 	return fn
 }
 
+// NewPrivateFunc returns a private function that is in no module yet. Once its body is complete, call SyncSignature.
+func NewPrivateFunc(name string, loc Loc, inputs []Type) *Op {
+	fn := NewOp(FuncOp, loc, nil, nil, Attrs{"sym_name": StringAttr(name)}.Dict())
+	fn.MakePrivate()
+	fn.AddRegion().AddBlock(inputs...)
+	return fn
+}
+
+// MakePrivate hides a symbol from outside its module.
+func (op *Op) MakePrivate() { op.SetAttr("sym_visibility", StringAttr("private")) }
+
 // Symbol returns the name that op defines, or "".
 func (op *Op) Symbol() string { return op.Str("sym_name") }
 

@@ -101,7 +101,7 @@ func (v *Value) IsNone() bool { return v.Type == None }
 
 // Dense returns the attribute of the constant op that defines v.
 func (v *Value) Dense() (DenseAttr, bool) {
-	if v.op == nil || !v.op.Has(Constant) {
+	if !v.IsConstant() {
 		return DenseAttr{}, false
 	}
 	dense, ok := v.op.Attr("value").(DenseAttr)
@@ -115,3 +115,12 @@ func (v *Value) Const() *tensor.Tensor {
 	}
 	return nil
 }
+
+// IsQuantized reports whether the element type is quantized.
+func (v *Value) IsQuantized() bool {
+	_, ok := v.Quant()
+	return ok
+}
+
+// IsConstant reports whether a constant op defines v.
+func (v *Value) IsConstant() bool { return v.op != nil && v.op.Has(Constant) }

@@ -131,7 +131,7 @@ func (op *Op) checkCounts() error {
 
 func (op *Op) checkCount(what string, declared groups, count int) error {
 	switch least, greatest := declared.limits(); {
-	case count >= least && (count <= greatest || greatest < 0):
+	case count >= least && count <= greatest:
 		return nil
 	case least == greatest:
 		return op.Errorf("expected %d %s, but found %d", least, what, count)

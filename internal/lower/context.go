@@ -17,6 +17,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -144,7 +145,7 @@ func asError(recovered any) error {
 	switch failure := recovered.(type) {
 	case nil:
 		return nil
-	case core.Failure:
+	case fail.Failure:
 		return failure.Err
 	case runtime.Error, string:
 		return fmt.Errorf("is malformed: %v", failure)
@@ -155,7 +156,7 @@ func asError(recovered any) error {
 func (c *Context) lower(op *ir.Op) {
 	rule := c.Rule(op)
 	if rule == nil {
-		core.Must(op.Errorf("is not supported"))
+		fail.On(op.Errorf("is not supported"))
 	}
 	outer := c.Loc
 	c.Loc = op.Loc
@@ -168,7 +169,7 @@ func (c *Context) lower(op *ir.Op) {
 	if placed := (*ir.Error)(nil); err != nil && !errors.As(err, &placed) {
 		err = op.Errorf("%w", err)
 	}
-	core.Must(err)
+	fail.On(err)
 	for i, result := range op.Results() {
 		c.Values[result] = results[i]
 	}
@@ -188,13 +189,13 @@ func (c *Context) lookup(values []*ir.Value) []*ir.Value {
 // Call lowers a region with the given arguments. The region's declared shapes play no part,
 // so a scalar computation also applies to whole tensors.
 func (c *Context) Call(region *ir.Region, args ...*ir.Value) []*ir.Value {
-	core.Must(c.Cancel.Err())
+	fail.On(c.Cancel.Err())
 	if c.inlined++; !c.Eager && max(c.inlined, c.Count/8) > maxUnrolled {
 		c.Defer()
 	}
 	if c.RunRegion != nil {
 		results, err := c.RunRegion(region, args)
-		core.Must(err)
+		fail.On(err)
 		return results
 	}
 	return c.inline(region, args)
@@ -239,7 +240,7 @@ func (c *Context) Func(op *ir.Op, name string) *ir.Region {
 // Defer puts the op off until run time. A rule with a side effect starts with it.
 func (c *Context) Defer() {
 	if !c.Eager {
-		core.Must(ErrDeferred)
+		fail.On(ErrDeferred)
 	}
 }
 

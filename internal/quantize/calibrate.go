@@ -7,8 +7,8 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	passes "github.com/quern-ml/quern/internal/pass/quant"
@@ -98,7 +98,7 @@ func (m *model) newCalibrator(ctx context.Context) (*calibrator, error) {
 	c.program, err = compile(ctx, fn, watch, lower.Rules{observeOp: func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		c.Defer()
 		for i, v := range in {
-			core.Must(observed[op][i].observe(c.Known(v)))
+			fail.On(observed[op][i].observe(c.Known(v)))
 		}
 		return nil
 	}})

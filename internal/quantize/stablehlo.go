@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/hloquant"
@@ -64,7 +64,7 @@ func measureAggregators(ctx context.Context, fn *ir.Op, o Options, report *Repor
 	}
 	p, err := compile(ctx, fn, nil, hloquant.Rules, lower.Rules{tf.Aggregator: func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		c.Defer()
-		core.Must(watched[op].observe(c.Known(in[0])))
+		fail.On(watched[op].observe(c.Known(in[0])))
 		return []*ir.Value{in[0], nil, nil, nil}
 	}})
 	if err != nil {

@@ -24,6 +24,9 @@ func Replace(op *ir.Op, values ...*ir.Value) bool {
 // rewritesPerOp bounds the work, so that patterns that undo each other give an error and not a hang.
 const rewritesPerOp = 200
 
+// Forward replaces op, which has one result, by v if that changes no type, and reports whether it did.
+func Forward(op *ir.Op, v *ir.Value) bool { return v.Type == op.Result(0).Type && Replace(op, v) }
+
 // Apply rewrites everything inside root until no pattern matches, and erases the ops that fall out of use.
 // As upstream's driver does, it merges equal constants, moves them to the top of their function,
 // and makes a constant the second operand of a commutative op.
@@ -136,4 +139,13 @@ func Pure(op *ir.Op) bool {
 		}
 	}
 	return true
+}
+
+// EraseDead erases the ops in root that nothing needs. Unlike Apply, it moves and merges no constant.
+func EraseDead(root *ir.Op) {
+	for _, op := range slices.Backward(root.Inside()) {
+		if op.Block() != nil && Dead(op) {
+			op.Erase()
+		}
+	}
 }

@@ -65,7 +65,7 @@ func newRoutine(region *ir.Region, watch []*ir.Value) *routine {
 	block := region.Entry()
 	r := &routine{block: block, end: block.Last(), results: slices.Concat(block.Last().Operands(), watch), after: map[*ir.Op]*point{}}
 	if !region.Op().Has(ir.Isolated) {
-		r.captured = capturedBy(region)
+		r.captured = slices.DeleteFunc(region.Captured(), (*ir.Value).IsConstant)
 	}
 	r.entry.op, r.entry.live = block.First(), slices.Concat(block.Args(), r.captured)
 	return r
@@ -77,24 +77,6 @@ func (p *program) routine(region *ir.Region) *routine {
 		r, _ = p.routines.LoadOrStore(region, newRoutine(region, nil))
 	}
 	return r.(*routine)
-}
-
-// isConstant reports whether the lowering can make v from nothing, so that it need not be carried.
-func isConstant(v *ir.Value) bool { return v.Op() != nil && v.Op().Has(ir.Constant) }
-
-func capturedBy(region *ir.Region) []*ir.Value {
-	var captured []*ir.Value
-	seen := map[*ir.Value]bool{}
-	for top := range region.Entry().Ops() {
-		top.Walk(func(op *ir.Op) {
-			for _, v := range op.Operands() {
-				if !seen[v] && !isConstant(v) && !v.Block().Parent().Within(region.Op()) {
-					captured, seen[v] = append(captured, v), true
-				}
-			}
-		})
-	}
-	return captured
 }
 
 // liveAt returns those of the values that op, a later op or the caller needs.
@@ -113,7 +95,7 @@ func (r *routine) liveAt(op *ir.Op, values []*ir.Value) []*ir.Value {
 			r.lastUse[v] = len(r.position)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return isConstant(v) || r.lastUse[v] <= r.position[op] })
+	return slices.DeleteFunc(slices.Clone(values), func(v *ir.Value) bool { return v.IsConstant() || r.lastUse[v] <= r.position[op] })
 }
 
 // pointAfter returns the point that follows a deferred op, before which the given values are live.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/engine"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 )
@@ -45,13 +46,13 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 		s.live = r.liveAt(s.deferred, slices.Concat(at.live, defined))
 		s.next = r.pointAfter(s.deferred, s.live)
 		// The op's constant operands leave too, so that a body that it passes them to is compiled for them.
-		s.live = append(s.live, slices.DeleteFunc(slices.Clone(s.deferred.Operands()), func(v *ir.Value) bool { return !isConstant(v) })...)
+		s.live = append(s.live, slices.DeleteFunc(slices.Clone(s.deferred.Operands()), func(v *ir.Value) bool { return !v.IsConstant() })...)
 	} else if end != r.end {
 		s.live = r.liveAt(end, slices.Concat(at.live, defined))
 		s.next = &point{op: end, live: s.live}
 	}
 	for _, v := range s.live {
-		if t.Values[v] == nil && isConstant(v) && !v.IsNone() {
+		if t.Values[v] == nil && v.IsConstant() && !v.IsNone() {
 			if err := t.Op(v.Op()); err != nil {
 				return nil, err
 			}
@@ -177,5 +178,5 @@ func (t *tracer) compile(options Options) {
 	t.s.program, err = engine.Compile(t.inputs, t.outputs, engine.Options{
 		Threads: options.Threads, MaxBytes: options.MaxBytes, Reference: options.Reference, Brief: options.Brief, Evict: options.Evict,
 	})
-	core.Must(err)
+	fail.On(err)
 }

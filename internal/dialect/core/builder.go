@@ -1,9 +1,9 @@
 package core
 
 import (
-	"fmt"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -12,7 +12,7 @@ import (
 // so the code that builds a graph from symbolic inputs also computes a result from constant ones.
 //
 // The ops are in no block: a graph is whatever its results depend on.
-// A method that is given bad operands panics with a Failure, which the lowering turns into an error.
+// A method that is given bad operands panics with a fail.Failure, which the lowering turns into an error.
 type Builder struct {
 	// Loc is given to each new op.
 	Loc ir.Loc
@@ -26,18 +26,8 @@ type Builder struct {
 	Count int
 }
 
-// Failure is the value with which a Builder panics.
-type Failure struct{ Err error }
-
 // Failf abandons the op being built.
-func Failf(format string, args ...any) { panic(Failure{fmt.Errorf(format, args...)}) }
-
-// Must abandons the op being built if err is not nil.
-func Must(err error) {
-	if err != nil {
-		panic(Failure{err})
-	}
-}
+func Failf(format string, args ...any) { fail.With(format, args...) }
 
 // Input returns a symbolic value.
 func Input(dtype tensor.DType, shape tensor.Shape) *ir.Value {
@@ -141,7 +131,7 @@ func (b *Builder) emit(kind Kind, dtype tensor.DType, shape tensor.Shape, attrs 
 		values[i] = v.Const()
 	}
 	result, err := b.Fold(op, values)
-	Must(err)
+	fail.On(err)
 	op.Erase()
 	return b.Const(result)
 }

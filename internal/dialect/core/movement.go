@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -40,25 +41,15 @@ func (b *Builder) Broadcast(x *ir.Value, shape ...int) *ir.Value {
 // Transpose returns an array whose axis i is x's axis perm[i]. Attribute: "perm".
 func (b *Builder) Transpose(x *ir.Value, perm ...int) *ir.Value {
 	wantPerAxis(x, perm)
-	shape := make(tensor.Shape, len(perm))
-	var moved []int
-	for i, axis := range perm {
-		if axis < 0 || axis >= len(perm) || slices.Contains(perm[:i], axis) {
-			Failf("%v is not a permutation", perm)
-		}
-		if shape[i] = x.Shape()[axis]; shape[i] != 1 {
-			moved = append(moved, axis)
-		}
+	if !dims.IsPermutation(perm, x.Rank()) {
+		Failf("%v is not a permutation", perm)
 	}
-	if slices.IsSorted(moved) {
+	shape := dims.Pick(x.Shape(), perm)
+	if dims.KeepsOrder(x.Shape(), perm) {
 		return b.Reshape(x, shape...)
 	}
 	if inner := x.From(Transpose); inner != nil {
-		first, joint := inner.Ints("perm"), make([]int, len(perm))
-		for i, axis := range perm {
-			joint[i] = first[axis]
-		}
-		return b.Transpose(inner.Operand(0), joint...)
+		return b.Transpose(inner.Operand(0), dims.Pick(inner.Ints("perm"), perm)...)
 	}
 	return b.emit(Transpose, x.DType(), shape, ir.Attrs{"perm": ir.I64Array(perm...)}, x)
 }

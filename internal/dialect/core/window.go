@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -51,7 +52,7 @@ func padded(extent, low, high, spread int) int {
 	wantExtent("padding", high, -math.MaxInt32)
 	wantExtent("a dilation", spread, 1)
 	wantExtent("an extent", extent, 0)
-	return low + max((extent-1)*spread+1, 0) + high
+	return low + dims.Spread(extent, spread) + high
 }
 
 // wantExtent also bounds n from above, so that products of two such numbers cannot overflow.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -149,7 +150,7 @@ func parseConvLayout(attr ir.DialectAttr) (ConvLayout, error) {
 	} else if len(groups) == 4 {
 		layout = ConvLayout{labelledAxes(groups[0], "b", "f"), labelledAxes(groups[1], "o", "i"), labelledAxes(groups[2], "b", "f")}
 	}
-	if rank := len(layout.Input); rank < 2 || !isPermutation(layout.Input, rank) || !isPermutation(layout.Kernel, rank) || !isPermutation(layout.Output, rank) {
+	if rank := len(layout.Input); rank < 2 || !dims.IsPermutation(layout.Input, rank) || !dims.IsPermutation(layout.Kernel, rank) || !dims.IsPermutation(layout.Output, rank) {
 		return layout, fmt.Errorf("has malformed dimension numbers %q", attr.Body)
 	}
 	return layout, nil
@@ -185,47 +186,4 @@ func (l ConvLayout) Attr() ir.DialectAttr {
 		return "[" + strings.Join(labels, ", ") + "]"
 	}
 	return ir.DialectAttr{Name: "stablehlo.conv", Body: group(l.Input, "b", "f") + "x" + group(l.Kernel, "o", "i") + "->" + group(l.Output, "b", "f")}
-}
-
-func isPermutation(axes []int, rank int) bool { return len(axes) == rank && distinctAxes(axes, rank) }
-
-func distinctAxes(axes []int, rank int) bool {
-	seen := make([]bool, rank)
-	for _, axis := range axes {
-		if axis < 0 || axis >= rank || seen[axis] {
-			return false
-		}
-		seen[axis] = true
-	}
-	return true
-}
-
-// Others returns, in order, the axes below rank that are in none of the lists.
-func Others(rank int, lists ...[]int) []int {
-	var axes []int
-	listed := slices.Concat(lists...)
-	for axis := range rank {
-		if !slices.Contains(listed, axis) {
-			axes = append(axes, axis)
-		}
-	}
-	return axes
-}
-
-// Pick returns list[i] for each i of at.
-func Pick(list, at []int) []int {
-	picked := make([]int, len(at))
-	for i, axis := range at {
-		picked[i] = list[axis]
-	}
-	return picked
-}
-
-// Inverse returns the permutation that undoes perm.
-func Inverse(perm []int) []int {
-	inverse := make([]int, len(perm))
-	for i, axis := range perm {
-		inverse[axis] = i
-	}
-	return inverse
 }

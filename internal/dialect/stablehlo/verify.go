@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -12,31 +14,14 @@ import (
 // MaxList bounds the length of an attribute that lists axes, extents or processes.
 const MaxList = 1 << 16
 
-// fault is the value with which a check panics.
-type fault struct{ error }
-
-func require(holds bool, format string, args ...any) {
-	if !holds {
-		panic(fault{fmt.Errorf(format, args...)})
-	}
-}
-
 func (r *row) verify(op *ir.Op) (err error) {
-	defer func() {
-		switch failure := recover().(type) {
-		case nil:
-		case fault:
-			err = failure.error
-		default:
-			panic(failure)
-		}
-	}()
+	defer fail.Into(&err)
 	for _, region := range op.Regions() {
-		require(len(region.Blocks()) == 1, "requires one block in each region")
+		fail.Unless(len(region.Blocks()) == 1, "requires one block in each region")
 	}
 	for _, attr := range op.Attrs {
 		if list, ok := attr.Value.(ir.DenseAttr); ok && attr.Name != "value" && op.Def.Attr(attr.Name) != nil {
-			require(list.Type().Shape().Len() <= MaxList, "has more than %d entries in %s", MaxList, attr.Name)
+			fail.Unless(list.Type().Shape().Len() <= MaxList, "has more than %d entries in %s", MaxList, attr.Name)
 		}
 	}
 	if r.elements != "" && !r.elements.admit(op.Operand(0).Elem()) {
@@ -73,10 +58,8 @@ func (c classes) admit(elem ir.Type) bool {
 	return strings.Contains(string(c), class)
 }
 
-func agree(a, b int) bool { return a == b || a == ir.Dynamic || b == ir.Dynamic }
-
 func fits(v *ir.Value, shape tensor.Shape) bool {
-	return v.Rank() < 0 || slices.EqualFunc(v.Shape(), shape, agree)
+	return v.Rank() < 0 || slices.EqualFunc(v.Shape(), shape, ir.ExtentsAgree)
 }
 
 // sameElement lets quantized types differ in their parameters.
@@ -89,22 +72,22 @@ func sameElement(a, b *ir.Value) bool {
 func sameElements(op *ir.Op) {
 	for _, v := range op.Operands() {
 		if !sameElement(v, op.Result(0)) {
-			require(false, "requires one element type for all operands and results, not %v and %v", v.Elem(), op.Result(0).Elem())
+			fail.Unless(false, "requires one element type for all operands and results, not %v and %v", v.Elem(), op.Result(0).Elem())
 		}
 	}
 }
 
 func requireAxes(what string, axes []int, rank int) {
-	if rank >= 0 && !distinctAxes(axes, rank) {
-		require(false, "%s %v must be distinct axes of rank %d", what, axes, rank)
+	if rank >= 0 && !dims.Distinct(axes, rank) {
+		fail.Unless(false, "%s %v must be distinct axes of rank %d", what, axes, rank)
 	}
 }
 
 func checkCompare(op *ir.Op) {
 	direction := EnumOf(op, "comparison_direction")
-	require(slices.Contains(Directions, direction), "has the unknown direction %q", direction)
-	require(sameElement(op.Operand(0), op.Operand(1)), "requires operands of one element type")
-	require(op.Result(0).DType() == tensor.Bool, "must give i1")
+	fail.Unless(slices.Contains(Directions, direction), "has the unknown direction %q", direction)
+	fail.Unless(sameElement(op.Operand(0), op.Operand(1)), "requires operands of one element type")
+	fail.Unless(op.Result(0).DType() == tensor.Bool, "must give i1")
 }
 
 // Directions lists the ways to compare.
@@ -121,30 +104,30 @@ func checkDimension(op *ir.Op) {
 func checkReshape(op *ir.Op) {
 	sameElements(op)
 	from, to := op.Operand(0).Tensor(), op.Result(0).Tensor()
-	require(!from.Static() || !to.Static() || from.Shape().Len() == to.Shape().Len(), "cannot reshape %v to %v", from, to)
+	fail.Unless(!from.Static() || !to.Static() || from.Shape().Len() == to.Shape().Len(), "cannot reshape %v to %v", from, to)
 }
 
 func checkBroadcast(op *ir.Op) {
 	x, result, axes := op.Operand(0), op.Result(0), op.Ints("broadcast_dimensions")
-	require(sameElement(x, result), "must keep the element type")
+	fail.Unless(sameElement(x, result), "must keep the element type")
 	if x.Rank() < 0 || result.Rank() < 0 {
 		return
 	}
 	requireAxes("broadcast_dimensions", axes, result.Rank())
-	stretches := func(from, to int) bool { return from == 1 || agree(from, to) }
-	require(slices.EqualFunc(x.Shape(), Pick(result.Shape(), axes), stretches), "cannot broadcast %v along %v to %v", x.Type, axes, result.Type)
+	stretches := func(from, to int) bool { return from == 1 || ir.ExtentsAgree(from, to) }
+	fail.Unless(slices.EqualFunc(x.Shape(), dims.Pick(result.Shape(), axes), stretches), "cannot broadcast %v along %v to %v", x.Type, axes, result.Type)
 }
 
 func checkTupleElement(op *ir.Op) {
 	tuple, _ := op.Operand(0).Type.(ir.NamedType)
 	items, index := tuple.Params(), op.Int("index")
-	require(index >= 0 && index < len(items) && items[index] == op.Result(0).Type, "finds no %v at index %d", op.Result(0).Type, index)
+	fail.Unless(index >= 0 && index < len(items) && items[index] == op.Result(0).Type, "finds no %v at index %d", op.Result(0).Type, index)
 }
 
 func requireMatch(what string, got, want []*ir.Value) {
 	match := func(a, b *ir.Value) bool { return sameElement(a, b) && (b.Rank() < 0 || fits(a, b.Shape())) }
 	if !slices.EqualFunc(got, want, match) {
-		require(false, "%s have types %v, not %v", what, ir.TypesOf(got), ir.TypesOf(want))
+		fail.Unless(false, "%s have types %v, not %v", what, ir.TypesOf(got), ir.TypesOf(want))
 	}
 }
 
@@ -152,13 +135,13 @@ func yielded(op *ir.Op, region int) []*ir.Value { return op.Region(region).Entry
 
 func requireScalarRegion(op *ir.Op, region, args, results int) {
 	have := op.Region(region).Entry().Args()
-	require(len(have) == args && len(yielded(op, region)) == results, "region %d must take %d arguments and return %d values", region, args, results)
-	require(!slices.ContainsFunc(have, func(v *ir.Value) bool { return v.Rank() > 0 }), "region %d must take scalars", region)
+	fail.Unless(len(have) == args && len(yielded(op, region)) == results, "region %d must take %d arguments and return %d values", region, args, results)
+	fail.Unless(!slices.ContainsFunc(have, func(v *ir.Value) bool { return v.Rank() > 0 }), "region %d must take scalars", region)
 }
 
 func requirePredicate(op *ir.Op, region int) {
 	results := yielded(op, region)
-	require(len(results) == 1 && results[0].DType() == tensor.Bool && results[0].Rank() <= 0, "region %d must return one tensor<i1>", region)
+	fail.Unless(len(results) == 1 && results[0].DType() == tensor.Bool && results[0].Rank() <= 0, "region %d must return one tensor<i1>", region)
 }
 
 func checkReducer(op *ir.Op) {
@@ -166,30 +149,30 @@ func checkReducer(op *ir.Op) {
 	if op.Is("stablehlo.scatter") {
 		operands--
 	}
-	require(n > 0 && operands == 2*n, "has %d operands for %d results", len(op.Operands()), n)
+	fail.Unless(n > 0 && operands == 2*n, "has %d operands for %d results", len(op.Operands()), n)
 	requireScalarRegion(op, 0, 2*n, n)
 	requireMatch("the region's results", yielded(op, 0), op.Body().Args()[:n])
 	requireMatch("the region's results", yielded(op, 0), op.Body().Args()[n:])
 }
 
 func checkSort(op *ir.Op) {
-	require(len(op.Operands()) > 0, "has nothing to sort")
+	fail.Unless(len(op.Operands()) > 0, "has nothing to sort")
 	rank, axis := op.Operand(0).Rank(), op.Int("dimension")
-	require(rank < 0 || -rank <= axis && axis < rank, "dimension %d is out of range for rank %d", axis, rank)
+	fail.Unless(rank < 0 || -rank <= axis && axis < rank, "dimension %d is out of range for rank %d", axis, rank)
 	requireMatch("the results", op.Results(), op.Operands())
 	requireScalarRegion(op, 0, 2*len(op.Operands()), 1)
 	requirePredicate(op, 0)
 }
 
 func checkMap(op *ir.Op) {
-	require(len(op.Operands()) > 0, "has no operands")
+	fail.Unless(len(op.Operands()) > 0, "has no operands")
 	requireScalarRegion(op, 0, len(op.Operands()), 1)
 }
 
 func checkBranches(op *ir.Op) {
-	require(len(op.Regions()) > 0 && op.Operand(0).Rank() <= 0, "requires a scalar operand and at least one branch")
+	fail.Unless(len(op.Regions()) > 0 && op.Operand(0).Rank() <= 0, "requires a scalar operand and at least one branch")
 	for i, branch := range op.Regions() {
-		require(len(branch.Entry().Args()) == 0, "branch %d must take no arguments", i)
+		fail.Unless(len(branch.Entry().Args()) == 0, "branch %d must take no arguments", i)
 		requireMatch("a branch's results", yielded(op, i), op.Results())
 	}
 }

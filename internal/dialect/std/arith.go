@@ -16,7 +16,7 @@ func init() {
 	declare := func(names, operands, syntax string, traits ir.Trait) {
 		for name := range strings.FieldsSeq(names) {
 			ir.Register(ir.OpDef{
-				Name: "arith." + name, Operands: operands, Results: "result", Attrs: optional("fastmath", "overflowFlags"),
+				Name: "arith." + name, Operands: operands, Results: "result", Attrs: ir.DeclareAttrs("fastmath? overflowFlags?", nil),
 				Traits: ir.Pure | ir.Elementwise | traits, Syntax: syntax,
 			})
 		}

@@ -19,7 +19,7 @@ func init() {
 	ir.Register(
 		ir.OpDef{
 			Name: ir.ModuleOp, Regions: 1, Traits: ir.Isolated | ir.NoTerminator | ir.Graph,
-			Attrs:  optional("sym_name", "sym_visibility"),
+			Attrs:  ir.DeclareAttrs("sym_name? sym_visibility?", nil),
 			Syntax: "{{ $sym_name:name}}<attributes> <body>", Hooks: ir.Hooks{"body": {Parse: parseModuleBody, Print: printModuleBody}},
 			Verify: verifyModule,
 		},
@@ -32,14 +32,6 @@ func init() {
 }
 
 const castSyntax = " <operands><attrs> : <types> to <results>"
-
-func optional(names ...string) []ir.AttrDef {
-	defs := make([]ir.AttrDef, len(names))
-	for i, name := range names {
-		defs[i] = ir.AttrDef{Name: name, Optional: true}
-	}
-	return defs
-}
 
 func parseModuleBody(p *ir.Parser, s *ir.OpState, _ string) {
 	if region := p.Region(s); region.Entry() == nil {

@@ -12,7 +12,7 @@ func init() {
 	ir.Register(
 		ir.OpDef{
 			Name: ir.FuncOp, Regions: 1, Traits: ir.Isolated,
-			Attrs:  append(optional("arg_attrs", "res_attrs", "sym_visibility", "no_inline"), ir.AttrDef{Name: "sym_name"}, ir.AttrDef{Name: "function_type"}),
+			Attrs:  ir.DeclareAttrs("arg_attrs? res_attrs? sym_visibility? no_inline? sym_name function_type", nil),
 			Syntax: " <function>", Hooks: ir.Hooks{"function": FunctionHook},
 			Verify: verifyFunc,
 		},
@@ -22,7 +22,7 @@ func init() {
 		},
 		ir.OpDef{
 			Name: Call, Operands: "operands...", Results: "results...",
-			Attrs:  append(optional("arg_attrs", "res_attrs", "no_inline"), ir.AttrDef{Name: "callee"}),
+			Attrs:  ir.DeclareAttrs("arg_attrs? res_attrs? no_inline? callee", nil),
 			Syntax: " $callee:symbol($operands)<attrs> : <functional>",
 		},
 	)

@@ -10,10 +10,7 @@ const (
 
 func init() {
 	ir.Register(
-		ir.OpDef{Name: Aggregator, Operands: "input", Results: "output min max histogram", Traits: ir.Pure, Attrs: []ir.AttrDef{
-			{Name: "id"}, {Name: "calibration_method", Optional: true}, {Name: "num_bins", Optional: true},
-			{Name: "min_percentile", Optional: true}, {Name: "max_percentile", Optional: true},
-		}},
-		ir.OpDef{Name: StatisticsSaver, Operands: "inputs...", Attrs: []ir.AttrDef{{Name: "output_file_path"}, {Name: "ids"}, {Name: "calibration_methods"}}},
+		ir.OpDef{Name: Aggregator, Operands: "input", Results: "output min max histogram", Traits: ir.Pure, Attrs: ir.DeclareAttrs("id calibration_method? num_bins? min_percentile? max_percentile?", nil)},
+		ir.OpDef{Name: StatisticsSaver, Operands: "inputs...", Attrs: ir.DeclareAttrs("output_file_path ids calibration_methods", nil)},
 	)
 }

@@ -55,15 +55,6 @@ func Pick(labels []rune, keep func(rune) bool) []rune {
 	return slices.DeleteFunc(slices.Clone(labels), func(label rune) bool { return !keep(label) })
 }
 
-// Places returns where each of the wanted labels is among labels.
-func Places(labels, wanted []rune) []int {
-	places := make([]int, len(wanted))
-	for i, label := range wanted {
-		places[i] = slices.Index(labels, label)
-	}
-	return places
-}
-
 // Product sorts the labels of a two-operand equation into the roles of a batched matrix product. It leaves out any that
 // only one operand has and the output lacks.
 func (e Equation) Product() (batch, rows, depth, columns []rune) {

@@ -27,8 +27,8 @@ const (
 
 func init() {
 	ir.Register(
-		ir.OpDef{Name: GlobalTensor, Attrs: attrDefs("is_mutable? sym_name type value?")},
-		ir.OpDef{Name: SessionInitializer, Attrs: attrDefs("initializers")},
-		ir.OpDef{Name: Asset, Attrs: attrDefs("filename sym_name")},
+		ir.OpDef{Name: GlobalTensor, Attrs: ir.DeclareAttrs("is_mutable? sym_name type value?", literal)},
+		ir.OpDef{Name: SessionInitializer, Attrs: ir.DeclareAttrs("initializers", literal)},
+		ir.OpDef{Name: Asset, Attrs: ir.DeclareAttrs("filename sym_name", literal)},
 	)
 }

@@ -43,7 +43,7 @@ var signatures = map[string]string{}
 func init() {
 	for _, r := range slices.Concat(controlOps, mathOps, arrayOps, nnOps, stateOps, dataOps, deviceOps) {
 		operands, results, _ := strings.Cut(r.signature, ">")
-		def := ir.OpDef{Operands: arity(operands), Results: resultNames(results), Attrs: attrDefs(r.attrs), Traits: r.traits}
+		def := ir.OpDef{Operands: arity(operands), Results: resultNames(results), Attrs: ir.DeclareAttrs(r.attrs, literal), Traits: r.traits}
 		if r.traits&ir.Constant != 0 {
 			def.ResultName = func(*ir.Op) string { return "cst" }
 		}
@@ -61,7 +61,7 @@ func init() {
 }
 
 func regionOp(name, operands string, regions int, attrs string) ir.OpDef {
-	return ir.OpDef{Name: name, Operands: operands, Results: "results...", Regions: regions, Attrs: attrDefs(attrs), Traits: ir.Transparent}
+	return ir.OpDef{Name: name, Operands: operands, Results: "results...", Regions: regions, Attrs: ir.DeclareAttrs(attrs, literal), Traits: ir.Transparent}
 }
 
 // arity turns one side of a signature into the form of ir.OpDef, with all the lists as one.
@@ -80,19 +80,6 @@ func resultNames(ports string) string {
 		names = append(names, cmp.Or(port.Name, "_"))
 	}
 	return strings.Join(names, " ")
-}
-
-func attrDefs(list string) []ir.AttrDef {
-	var defs []ir.AttrDef
-	for field := range strings.FieldsSeq(list) {
-		name, text, hasDefault := strings.Cut(field, "=")
-		var def ir.AttrDef
-		if def.Name, def.Optional = strings.CutSuffix(name, "?"); hasDefault {
-			def.Default = literal(text)
-		}
-		defs = append(defs, def)
-	}
-	return defs
 }
 
 var escapes = strings.NewReplacer(`\t`, "\t", `\n`, "\n", "'", "")

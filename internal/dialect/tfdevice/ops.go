@@ -25,7 +25,7 @@ func init() {
 		ir.OpDef{Name: Launch, Results: "results...", Regions: 1, Traits: ir.Transparent, Attrs: []ir.AttrDef{{Name: "device"}}, Verify: verifyReturns},
 		ir.OpDef{Name: Cluster, Results: "results...", Regions: 1, Traits: ir.Transparent, Attrs: []ir.AttrDef{{Name: "policy", Optional: true}}},
 		ir.OpDef{Name: ParallelExecute, Results: "execute_outputs...", Regions: ir.AnyRegions, Traits: ir.Transparent, Verify: verifyReturns},
-		ir.OpDef{Name: LaunchFunc, Operands: "operands...", Results: "results...", Attrs: []ir.AttrDef{{Name: "device"}, {Name: "func"}}},
+		ir.OpDef{Name: LaunchFunc, Operands: "operands...", Results: "results...", Attrs: ir.DeclareAttrs("device func", nil)},
 		ir.OpDef{Name: ClusterFunc, Operands: "operands...", Results: "results...", Attrs: []ir.AttrDef{{Name: "func"}}},
 		ir.OpDef{Name: Return, Operands: "results...", Traits: ir.Pure | ir.Terminator, Syntax: "<attrs>{{ $results : <types>}}"},
 		ir.OpDef{
@@ -34,15 +34,15 @@ func init() {
 			Syntax: "<replicate>", Hooks: ir.Hooks{"replicate": replicateHook}, Verify: verifyReplicate,
 		},
 		ir.OpDef{
-			Name: "tf_device.remote_run", Operands: "callee_args...", Results: "results...", Attrs: []ir.AttrDef{{Name: "host"}, {Name: "callee"}},
+			Name: "tf_device.remote_run", Operands: "callee_args...", Results: "results...", Attrs: ir.DeclareAttrs("host callee", nil),
 			Syntax: " $host:quoted $callee:symbol($callee_args)<attrs> : <functional>",
 		},
 		ir.OpDef{
-			Name: "tf_device.send", Operands: "value", Attrs: []ir.AttrDef{{Name: "key"}, {Name: "dst_host"}},
+			Name: "tf_device.send", Operands: "value", Attrs: ir.DeclareAttrs("key dst_host", nil),
 			Syntax: " $value $key:quoted $dst_host:quoted<attrs> : <types>",
 		},
 		ir.OpDef{
-			Name: "tf_device.receive", Results: "result", Attrs: []ir.AttrDef{{Name: "key"}, {Name: "src_host"}},
+			Name: "tf_device.receive", Results: "result", Attrs: ir.DeclareAttrs("key src_host", nil),
 			Syntax: " $key:quoted $src_host:quoted<attrs> : <results>",
 		},
 	)

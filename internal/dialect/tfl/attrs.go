@@ -59,3 +59,15 @@ func StateOperands(op *ir.Op) []int { return stateOperands[op.Name()] }
 
 // StateName returns the name of the variable that keeps one of op's StateOperands between runs.
 func StateName(op *ir.Op, operand int) string { return fmt.Sprintf("state %p:%d", op, operand) }
+
+// The attribute that names an op's fused activation, and its value if there is none.
+const (
+	Activation   = "fused_activation_function"
+	NoActivation = ir.StringAttr("NONE")
+)
+
+// Activated reports whether op applies an activation of its own.
+func Activated(op *ir.Op) bool {
+	activation := op.Attr(Activation)
+	return activation != nil && activation != NoActivation
+}

@@ -172,7 +172,7 @@ func init() {
 		for name := range strings.FieldsSeq(row.names) {
 			ir.Register(withSyntax(ir.OpDef{
 				Name: "tfl." + name, Operands: strings.TrimSpace(row.operands), Results: row.results,
-				Attrs: declare(row.attrs), Traits: row.traits, Regions: row.regions,
+				Attrs: ir.DeclareAttrs(row.attrs, literal), Traits: row.traits, Regions: row.regions,
 			}))
 		}
 	}
@@ -184,22 +184,7 @@ func bothWays(names string) string {
 	return "fw_" + strings.Join(list, " fw_") + " bw_" + strings.Join(list, " bw_") + " "
 }
 
-// declare reads a list of attributes: "name" is required, "name?" is optional, and "name=value" has a default,
-// which is a bool, an i32, an i64 (1L), an f32 (1.0) or else a string.
-func declare(attrs string) []ir.AttrDef {
-	var defs []ir.AttrDef
-	for field := range strings.FieldsSeq(attrs) {
-		field, optional := strings.CutSuffix(field, "?")
-		name, text, hasDefault := strings.Cut(field, "=")
-		def := ir.AttrDef{Name: name, Optional: optional}
-		if hasDefault {
-			def.Default = literal(text)
-		}
-		defs = append(defs, def)
-	}
-	return defs
-}
-
+// literal reads an attribute's default: a bool, an i32, an i64 (1L), an f32 (1.0) or else a string.
 func literal(text string) ir.Attr {
 	number, err := strconv.ParseFloat(strings.TrimSuffix(text, "L"), 64)
 	switch {

@@ -44,25 +44,25 @@ var (
 
 func init() {
 	const values, kernel = "values...", " key($op_key:int) cost($_tfrt_cost:int) device($device:quoted) $op_name:quoted($values)<kernel>"
-	kernelAttrs := required("op_key", "_tfrt_cost", "device", "op_name", "op_attrs")
+	kernelAttrs := ir.DeclareAttrs("op_key _tfrt_cost device op_name op_attrs", nil)
 	mlrtTensor := ir.Named("!tf_mlrt.tensor")
 	ir.Register(
-		ir.OpDef{Name: Call, Operands: values, Results: values, Attrs: required("callee"), Syntax: " $callee:symbol($values)<attrs> : <functional>"},
+		ir.OpDef{Name: Call, Operands: values, Results: values, Attrs: ir.DeclareAttrs("callee", nil), Syntax: " $callee:symbol($values)<attrs> : <functional>"},
 		ir.OpDef{Name: Return, Operands: values, Traits: ir.Terminator, Syntax: "{{ $values : <types>}}<attrs>"},
 		ir.OpDef{Name: Merge, Operands: values, Results: "chain", Traits: ir.Pure, Syntax: " $values<attrs> : <types><implied>", Hooks: implied(nil, Chain)},
 		ir.OpDef{
-			Name: Cond, Operands: "condition values...", Results: values, Attrs: required("true_fn", "false_fn"),
+			Name: Cond, Operands: "condition values...", Results: values, Attrs: ir.DeclareAttrs("true_fn false_fn", nil),
 			Syntax: " $condition $true_fn:symbol $false_fn:symbol($values)<attrs> : <rest>", Hooks: afterFirst(ir.I1),
 		},
 		ir.OpDef{
-			Name: Case, Operands: "index values...", Results: values, Attrs: required("branches"),
+			Name: Case, Operands: "index values...", Results: values, Attrs: ir.DeclareAttrs("branches", nil),
 			Syntax: " $index $branches($values)<attrs> : <rest>", Hooks: afterFirst(ir.I32),
 		},
 		ir.OpDef{
-			Name: While, Operands: "condition values...", Results: values, Attrs: required("body_fn", "parallel_iterations"),
+			Name: While, Operands: "condition values...", Results: values, Attrs: ir.DeclareAttrs("body_fn parallel_iterations", nil),
 			Syntax: " $condition $body_fn:symbol($values) parallel_iterations($parallel_iterations:int)<attrs> : <rest>", Hooks: afterFirst(ir.I1),
 		},
-		ir.OpDef{Name: Constant, Results: "tensor", Attrs: required("value"), Traits: ir.Pure, Syntax: " $value<attrs><implied>", Hooks: implied(nil, Tensor)},
+		ir.OpDef{Name: Constant, Results: "tensor", Attrs: ir.DeclareAttrs("value", nil), Traits: ir.Pure, Syntax: " $value<attrs><implied>", Hooks: implied(nil, Tensor)},
 		ir.OpDef{Name: Predicate, Operands: "tensor", Results: "truth", Traits: ir.Pure, Syntax: " $tensor<attrs><implied>", Hooks: implied([]ir.Type{Tensor}, ir.I1)},
 		ir.OpDef{Name: Execute, Operands: values, Results: "results...", Attrs: kernelAttrs, Syntax: kernel, Hooks: kernelHooks(nil)},
 		ir.OpDef{
@@ -72,24 +72,16 @@ func init() {
 		ir.OpDef{Name: ToHandle, Operands: values, Results: values, Traits: ir.Pure, Syntax: " $values<attrs> : <functional>"},
 		ir.OpDef{Name: HandleToInt, Operands: "handle", Results: "number", Traits: ir.Pure, Syntax: " $handle<attrs><implied>", Hooks: implied([]ir.Type{Handle}, ir.I32)},
 
-		ir.OpDef{Name: MapFn, Operands: "count values...", Results: values, Attrs: required("body_fn", ListCount), Syntax: "(<operands>)<attrs> : <functional>", Verify: verifyMapFn},
+		ir.OpDef{Name: MapFn, Operands: "count values...", Results: values, Attrs: ir.DeclareAttrs("body_fn "+ListCount, nil), Syntax: "(<operands>)<attrs> : <functional>", Verify: verifyMapFn},
 		ir.OpDef{Name: Await, Operands: "future", Results: "value"},
 		ir.OpDef{Name: Fulfil, Operands: "promise value"},
 		ir.OpDef{Name: "tf_mlrt.await", Operands: "future", Results: "value", Syntax: " $future<attrs><implied>", Hooks: implied([]ir.Type{Future}, mlrtTensor)},
 		ir.OpDef{Name: "tf_mlrt.promise", Operands: "promise value", Syntax: " <operands><attrs><implied>", Hooks: implied([]ir.Type{Promise, mlrtTensor})},
 		ir.OpDef{Name: "tf_mlrt.executeop", Operands: values, Results: values, Syntax: "(<operands>)<attrs> : <functional>"},
 		ir.OpDef{Name: "tf_mlrt.get_resource", Results: values, Syntax: "<attrs> : <results>"},
-		ir.OpDef{Name: "mlrt.async", Operands: values, Results: "handle", Attrs: required("callee"), Syntax: "(<operands>)<attrs> : <functional>"},
+		ir.OpDef{Name: "mlrt.async", Operands: values, Results: "handle", Attrs: ir.DeclareAttrs("callee", nil), Syntax: "(<operands>)<attrs> : <functional>"},
 		ir.OpDef{Name: "mlrt.await_handle", Operands: "handle", Syntax: " $handle<attrs><implied>", Hooks: implied([]ir.Type{ir.Named("!mlrt.async_handle")})},
 	)
-}
-
-func required(names ...string) []ir.AttrDef {
-	defs := make([]ir.AttrDef, len(names))
-	for i, name := range names {
-		defs[i].Name = name
-	}
-	return defs
 }
 
 func verifyMapFn(op *ir.Op) error {

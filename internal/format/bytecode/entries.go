@@ -3,6 +3,7 @@ package bytecode
 import (
 	"fmt"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -83,7 +84,7 @@ func (r *reader) typeAt(s *stream, index uint64) ir.Type {
 		case e.dialect == "builtin":
 			e.typ = r.builtinType(s)
 		default:
-			failf("the types of dialect %q are not supported: write a portable artifact", e.dialect)
+			fail.With("the types of dialect %q are not supported: write a portable artifact", e.dialect)
 		}
 	})
 	return e.typ
@@ -192,7 +193,7 @@ func (r *reader) tensorType(s *stream, encoded bool) ir.Type {
 func (r *reader) elementType(s *stream) ir.Type {
 	elem := r.typ(s)
 	if _, nested := elem.(ir.TensorType); nested || ir.DTypeOf(elem) == tensor.Invalid {
-		failf("tensors of %v are not supported", elem)
+		fail.With("tensors of %v are not supported", elem)
 	}
 	return elem
 }
@@ -224,7 +225,7 @@ func (r *reader) builtinAttr(s *stream) ir.Attr {
 	case 18:
 		return r.dense(s)
 	default:
-		failf("builtin attributes of kind %d are not supported", code)
+		fail.With("builtin attributes of kind %d are not supported", code)
 		return nil
 	}
 }
@@ -246,7 +247,7 @@ func (r *reader) builtinType(s *stream) (typ ir.Type) {
 	case 13, 14:
 		typ = r.tensorType(s, code == 14)
 	default:
-		failf("builtin types of kind %d are not supported", code)
+		fail.With("builtin types of kind %d are not supported", code)
 	}
 	return typ
 }

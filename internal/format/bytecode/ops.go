@@ -3,6 +3,7 @@ package bytecode
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -140,7 +141,7 @@ func (r *reader) op(s *stream, b *ir.Block, ids *numbering) {
 	if name != transparent {
 		b.Append(op)
 	} else if values = operands; len(operands) != len(results) || parts&hasRegions != 0 {
-		failf("%s is not supported", stored)
+		fail.With("%s is not supported", stored)
 	} else {
 		op.Erase()
 	}
@@ -168,6 +169,6 @@ func (r *reader) readProperties(s stream, stored, name string, attrs ir.Attrs) {
 		}
 	}
 	if len(s.data) > 0 {
-		failf("%s has attributes that are not known: export the model for an older version of StableHLO", stored)
+		fail.With("%s has attributes that are not known: export the model for an older version of StableHLO", stored)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	flatbuffers "github.com/google/flatbuffers/go"
 
 	_ "github.com/quern-ml/quern/internal/dialect/std"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -87,20 +88,12 @@ func Read(data []byte) (module *ir.Op, err error) {
 	if !Is(data) {
 		return nil, errors.New("the data is not MLIR bytecode")
 	}
-	defer func() {
-		switch recovered := recover().(type) {
-		case nil:
-		case failure:
-			module, err = nil, recovered.error
-		default:
-			panic(recovered)
-		}
-	}()
+	defer fail.Into(&err)
 	file := &stream{data: unwrap(data)}
 	file.take(uint64(len(magic)))
 	r := &reader{version: file.uint(), budget: 64*len(data) + 1<<20}
 	if producer := file.terminated(); r.version > newestVersion {
-		failf("%q wrote bytecode of version %d, and the newest known is %d", producer, r.version, newestVersion)
+		fail.With("%q wrote bytecode of version %d, and the newest known is %d", producer, r.version, newestVersion)
 	}
 	sections := map[byte]*stream{}
 	for len(file.data) > 0 {
@@ -120,11 +113,11 @@ func Read(data []byte) (module *ir.Op, err error) {
 	}
 	var top ir.Block
 	if r.block(sections[opSection], &top, &numbering{}); !top.First().Is(ir.ModuleOp) {
-		failf("the bytecode holds no module")
+		fail.With("the bytecode holds no module")
 	}
 	module = top.First()
 	if module.Detach(); module.Regions() == nil || module.Body() == nil {
-		failf("the bytecode's module has no body")
+		fail.With("the bytecode's module has no body")
 	}
 	return module, ir.Verify(module)
 }
@@ -169,13 +162,13 @@ func (r *reader) readDialects(s *stream) {
 // spend keeps a small file from standing for a huge module by referring to the same entries again and again.
 func (r *reader) spend(cost int) {
 	if r.budget -= cost; r.budget < 0 {
-		failf("the bytecode is damaged: it refers to the same data too many times")
+		fail.With("the bytecode is damaged: it refers to the same data too many times")
 	}
 }
 
 func (r *reader) descend() {
 	const maxDepth = 1000
 	if r.depth++; r.depth > maxDepth {
-		failf("the bytecode nests more than %d deep", maxDepth)
+		fail.With("the bytecode nests more than %d deep", maxDepth)
 	}
 }

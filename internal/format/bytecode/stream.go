@@ -5,12 +5,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+
+	"github.com/quern-ml/quern/internal/fail"
 )
-
-// failure is the value with which reading panics; Read returns it as an error.
-type failure struct{ error }
-
-func failf(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
 
 // stream is the unread part of a section.
 type stream struct {
@@ -19,7 +16,7 @@ type stream struct {
 }
 
 func (s *stream) damaged(format string, args ...any) {
-	failf("the bytecode is truncated or damaged at byte %d: %s", s.offset, fmt.Sprintf(format, args...))
+	fail.With("the bytecode is truncated or damaged at byte %d: %s", s.offset, fmt.Sprintf(format, args...))
 }
 
 func (s *stream) take(size uint64) stream {

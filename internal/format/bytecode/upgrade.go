@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -27,14 +28,14 @@ func currentName(stored string, b *ir.Block) string {
 	}
 	name, versioned := strings.CutPrefix(stored, "vhlo.")
 	if !versioned {
-		failf("%s is not a VHLO op: write the module as a portable artifact, or as text", stored)
+		fail.With("%s is not a VHLO op: write the module as a portable artifact, or as text", stored)
 	}
 	name = "stablehlo." + name[:max(strings.LastIndex(name, "_v"), 0)]
 	if name == hlo.Return && b.Parent().Is(ir.FuncOp) {
 		return ir.ReturnOp
 	}
 	if !ir.Lookup(name).Registered() {
-		failf("%s is not supported", stored)
+		fail.With("%s is not supported", stored)
 	}
 	return name
 }
@@ -108,7 +109,7 @@ func (r *reader) ints(attr ir.Attr) []int {
 		return nil
 	}
 	if count := dense.Type().Shape().Len(); count > hlo.MaxList {
-		failf("an attribute has %d entries, and the limit is %d", count, hlo.MaxList)
+		fail.With("an attribute has %d entries, and the limit is %d", count, hlo.MaxList)
 	}
 	r.spend(dense.Type().Shape().Len())
 	return dense.Tensor().Ints()

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -43,7 +44,7 @@ func (r *reader) vhloType(s *stream) ir.Type {
 		return ir.NamedScalar("tf32", tensor.Float32)
 	}
 	if vhloScalars[code] == tensor.Invalid {
-		failf("VHLO types of kind %d are not supported", code)
+		fail.With("VHLO types of kind %d are not supported", code)
 	}
 	return ir.Scalar(vhloScalars[code])
 }

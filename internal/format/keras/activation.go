@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -61,7 +62,7 @@ func (c *call) activate(setting string, x *ir.Value) *ir.Value {
 		}
 	}
 	if activations[name] == nil {
-		failf("its %s %q is custom or unsupported; export a SavedModel and convert that", setting, cmp.Or(spec.field("config").or(spec).text(), spec.class()))
+		fail.With("its %s %q is custom or unsupported; export a SavedModel and convert that", setting, cmp.Or(spec.field("config").or(spec).text(), spec.class()))
 	}
 	return activations[name](c, x)
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -37,7 +38,7 @@ func (c *call) multiHeadAttention() []*ir.Value {
 		k, v = c.repeat(k, 2, times), c.repeat(v, 2, times)
 	}
 
-	axes := span(1, q.Rank()-2)
+	axes := dims.Range(1, q.Rank()-2)
 	if given := c.option("attention_axes"); !given.isNull() {
 		axes = normal(queries, given.ints()...)
 	}
@@ -51,7 +52,7 @@ func (c *call) multiHeadAttention() []*ir.Value {
 	if mask != nil && (c.keras2 || !withScores && c.option("dropout").float() == 0 && q.Rank() == 4) {
 		scores, mask = c.where(mask, scores, c.Like(scores, -1e9)), nil
 	}
-	scores = c.softmax(scores, mask, span(scores.Rank()-len(axes), scores.Rank())...)
+	scores = c.softmax(scores, mask, dims.Range(scores.Rank()-len(axes), scores.Rank())...)
 
 	y := c.project(c.maybe("Mul", c.einsum(product+","+source+"->"+target, scores, v), gate), 2)
 	if c.masks[y] = c.masks[queries]; !c.keras2 {

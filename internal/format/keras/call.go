@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -62,23 +64,23 @@ func (c *call) apply(l *layer, args []value, kwargs value) (results []*ir.Value)
 	if named := (layerError{}); err != nil && !errors.As(err, &named) {
 		err = layerError{fmt.Errorf("layer %q (%s): %w", l.name, l.class, err)}
 	}
-	must(err)
+	fail.On(err)
 	return results
 }
 
 func (c *call) enter(l *layer, args []value, kwargs value) *call {
 	if c.calls++; c.calls > maxCalls {
-		failf("the model calls more than %d layers", maxCalls)
+		fail.With("the model calls more than %d layers", maxCalls)
 	}
 	return &call{importer: c.importer, Builder: c.Builder, layer: l, args: args, kwargs: kwargs}
 }
 
 func (c *call) finish(results []*ir.Value) {
 	if c.taken < len(c.stored()) {
-		failf("the file has %d weights for it, but it takes %d", len(c.stored()), c.taken)
+		fail.With("the file has %d weights for it, but it takes %d", len(c.stored()), c.taken)
 	}
 	if slices.ContainsFunc(results, func(v *ir.Value) bool { return v.Rank() < 0 }) {
-		failf("its weights or settings do not suit its inputs %v", ir.TypesOf(c.arg(0).tensors()))
+		fail.With("its weights or settings do not suit its inputs %v", ir.TypesOf(c.arg(0).tensors()))
 	}
 }
 
@@ -105,7 +107,7 @@ func (c *call) option(names ...string) (v value) {
 func (c *call) need(names ...string) value {
 	v := c.option(names...)
 	if v.isNull() {
-		failf("it has no setting %q; if it is a custom layer, export a SavedModel and convert that", names[0])
+		fail.With("it has no setting %q; if it is a custom layer, export a SavedModel and convert that", names[0])
 	}
 	return v
 }
@@ -144,7 +146,7 @@ func (c *call) stored() []*tensor.Tensor {
 
 func (c *call) nextWeight() *tensor.Tensor {
 	if c.taken++; c.taken > len(c.stored()) {
-		failf("the file has only %d weights for it", len(c.stored()))
+		fail.With("the file has only %d weights for it", len(c.stored()))
 	}
 	return c.stored()[c.taken-1]
 }
@@ -161,7 +163,7 @@ func (c *call) weightIf(flag string) *ir.Value {
 
 func (c *call) shaped(t *tensor.Tensor, shape ...int) *ir.Value {
 	if tensor.Shape(shape).Len() != t.Len() {
-		failf("a weight of shape %v does not suit shape %v", t.Shape(), tensor.Shape(shape))
+		fail.With("a weight of shape %v does not suit shape %v", t.Shape(), tensor.Shape(shape))
 	}
 	return c.Const(t.Reshape(shape...))
 }
@@ -171,7 +173,7 @@ func (c *call) operand(v value, like *ir.Value) *ir.Value {
 	if t := v.tensor(); t != nil {
 		return t
 	} else if v.isNull() {
-		failf("an input is missing")
+		fail.With("an input is missing")
 	}
 	var shape []int
 	for items := v.items(); items != nil; items = items[0].items() {
@@ -245,12 +247,12 @@ func (c *call) reshape(x *ir.Value, kept int, extents ...int) *ir.Value {
 
 func (c *call) moveAxis(x *ir.Value, from, to int) *ir.Value {
 	axes := normal(x, from, to)
-	return c.Transpose(x, slices.Insert(slices.Delete(span(0, x.Rank()), axes[0], axes[0]+1), axes[1], axes[0])...)
+	return c.Transpose(x, dims.Move(x.Rank(), axes[0], axes[1])...)
 }
 
 func (c *call) split(x *ir.Value, axis, count int) []*ir.Value {
 	if extent := x.Shape()[normal(x, axis)[0]]; count < 1 || count > max(extent, maxParts) {
-		failf("cannot split shape %v into %d parts", x.Shape(), count)
+		fail.With("cannot split shape %v into %d parts", x.Shape(), count)
 	}
 	return c.Many("Split", count, x.Elem(), nil, c.Int(axis), x)
 }
@@ -263,16 +265,9 @@ func normal(x *ir.Value, axes ...int) []int {
 	counted := make([]int, len(axes))
 	for i, axis := range axes {
 		if axis < -x.Rank() || axis >= x.Rank() {
-			failf("axis %d is out of range for %v", axis, x.Type)
+			fail.With("axis %d is out of range for %v", axis, x.Type)
 		}
 		counted[i] = (axis + x.Rank()) % x.Rank()
 	}
 	return counted
-}
-
-func span(start, end int) (list []int) {
-	for n := start; n < end; n++ {
-		list = append(list, n)
-	}
-	return list
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -39,7 +40,7 @@ func (c *call) cell(x *ir.Value) cell {
 			return []*ir.Value{c.activate("activation", c.Do("AddV2", x, c.matmul(states[0], recurrent)))}
 		}}
 	}
-	failf("the cell %s is not supported", c.layer.class)
+	fail.With("the cell %s is not supported", c.layer.class)
 	return cell{}
 }
 
@@ -57,7 +58,7 @@ func lstmCell(projected *ir.Value, units int, sum func(c *call, x, h *ir.Value) 
 
 func (c *call) convLSTMCell(x *ir.Value) cell {
 	if c.channelsFirst() || slices.Contains(x.Shape()[1:], ir.Dynamic) {
-		failf("it needs the channels last, and a fixed size and number of steps")
+		fail.With("it needs the channels last, and a fixed size and number of steps")
 	}
 	frames := c.Do("Reshape", x, c.Ints(slices.Concat([]int{-1}, x.Shape()[2:])...))
 	frames = c.convolve("Conv2D", frames, c.nextWeight(), c.window(frames))

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -65,7 +67,7 @@ func perAxis(setting value, x *ir.Value) []int {
 		list = slices.Repeat([]int{append(list, 1)[0]}, x.Rank()-2)
 	}
 	if len(list) != x.Rank()-2 {
-		failf("the setting %v does not suit %v", list, x.Type)
+		fail.With("the setting %v does not suit %v", list, x.Type)
 	}
 	return list
 }
@@ -152,9 +154,9 @@ func pooling(op string) activation {
 func globalPooling(op string) func(c *call) *ir.Value {
 	return func(c *call) *ir.Value {
 		x, keep := c.x(), c.flag("keepdims")
-		axes, channelAxis := span(1, x.Rank()-1), 2
+		axes, channelAxis := dims.Range(1, x.Rank()-1), 2
 		if c.channelsFirst() {
-			axes, channelAxis = span(2, x.Rank()), 1
+			axes, channelAxis = dims.Range(2, x.Rank()), 1
 		}
 		if mask := c.mask(); mask != nil && c.layer.class == "GlobalAveragePooling1D" {
 			mask = c.expand(c.Cast(mask, ir.F32), channelAxis)
@@ -170,7 +172,7 @@ func adaptivePooling(op string) activation {
 		for i, count := range perAxis(c.need("output_size"), x) {
 			extent := x.Shape()[1+i]
 			if extent == ir.Dynamic || count < 1 || count > maxParts {
-				failf("cannot pool %v into %d bins", x.Type, count)
+				fail.With("cannot pool %v into %d bins", x.Type, count)
 			}
 			bins := make([]*ir.Value, count)
 			for bin := range bins {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -21,7 +22,7 @@ func init() {
 		"InputLayer Identity ActivityRegularization": (*call).input,
 		inactive: func(c *call) *ir.Value {
 			if c.kwargs.field("training").isTrue() && c.option("rate", "stddev", "drop_path_rate").float() > 0 {
-				failf("it is called with training=True, so its result is random")
+				fail.With("it is called with training=True, so its result is random")
 			}
 			return c.input()
 		},

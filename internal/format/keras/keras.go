@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/hdf5"
 	"github.com/quern-ml/quern/internal/ir"
 )
@@ -47,7 +48,7 @@ func Read(data []byte, infer func(*ir.Op) []ir.Type) (module *ir.Op, err error) 
 			read = readLegacy
 		}
 		model, version := read(data)
-		must(errors.Join(model.blockers()...))
+		fail.On(errors.Join(model.blockers()...))
 		module = build(model, !strings.HasPrefix(version, "3"), infer)
 	})
 	return module, err
@@ -56,10 +57,10 @@ func Read(data []byte, infer func(*ir.Op) []ir.Type) (module *ir.Op, err error) 
 func readArchive(data []byte) (model *layer, version string) {
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
-		failf("the .keras archive is cut short or damaged: %w", err)
+		fail.With("the .keras archive is cut short or damaged: %w", err)
 	}
 	if find(archive, "model.weights.json") != nil {
-		failf("the weights are sharded; save the model without max_shard_size")
+		fail.With("the weights are sharded; save the model without max_shard_size")
 	}
 	model = newLayer(parseJSON(member(archive, data, configName)), 0)
 	root := get(hdf5.Open(member(archive, data, weightsName)))
@@ -79,14 +80,14 @@ func find(archive *zip.Reader, name string) *zip.File {
 func member(archive *zip.Reader, data []byte, name string) []byte {
 	file := find(archive, name)
 	if file == nil {
-		failf("the archive has no %s", name)
+		fail.With("the archive has no %s", name)
 	}
 	start, size := get(file.DataOffset()), file.UncompressedSize64
 	if file.Method == zip.Store && size <= uint64(max(int64(len(data))-start, 0)) {
 		return data[start:][:size]
 	}
 	if size > maxInflation*uint64(len(data)) {
-		failf("%s claims %d bytes, over %d times the size of the archive", name, size, maxInflation)
+		fail.With("%s claims %d bytes, over %d times the size of the archive", name, size, maxInflation)
 	}
 	return get(io.ReadAll(get(file.Open())))
 }
@@ -95,7 +96,7 @@ func readLegacy(data []byte) (model *layer, version string) {
 	root := get(hdf5.Open(data))
 	config, weights := get(root.Texts("model_config")), get(root.Find("model_weights"))
 	if len(config) != 1 || weights == nil {
-		failf("the HDF5 file holds no Keras model; if it has only weights, load them and call model.save")
+		fail.With("the HDF5 file holds no Keras model; if it has only weights, load them and call model.save")
 	}
 	model = newLayer(parseJSON([]byte(config[0])), 0)
 	for _, l := range model.layers {
@@ -104,19 +105,8 @@ func readLegacy(data []byte) (model *layer, version string) {
 	return model, strings.Join(get(root.Texts("keras_version")), "")
 }
 
-// fault is the value with which reading panics.
-type fault struct{ err error }
-
-func failf(format string, args ...any) { panic(fault{fmt.Errorf(format, args...)}) }
-
-func must(err error) {
-	if err != nil {
-		panic(fault{err})
-	}
-}
-
 func get[T any](result T, err error) T {
-	must(err)
+	fail.On(err)
 	return result
 }
 
@@ -125,8 +115,8 @@ func try(run func()) (err error) {
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
-		case fault:
-			err = failure.err
+		case fail.Failure:
+			err = failure.Err
 		case runtime.Error, string:
 			err = fmt.Errorf("the configuration does not suit the inputs or weights: %v", failure)
 		default:

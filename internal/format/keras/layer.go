@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/quern-ml/quern/internal/fail"
 )
 
 const maxNesting = 16
@@ -30,7 +32,7 @@ var wrapped = map[string][][2]string{
 
 func newLayer(spec value, depth int) *layer {
 	if depth > maxNesting {
-		failf("layers are nested more than %d deep", maxNesting)
+		fail.With("layers are nested more than %d deep", maxNesting)
 	}
 	l := &layer{class: spec.class(), spec: spec, config: spec.field("config")}
 	l.name = spec.field("name").or(l.config.field("name")).text()

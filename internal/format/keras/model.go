@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -23,7 +24,7 @@ type importer struct {
 
 func build(model *layer, keras2 bool, infer func(*ir.Op) []ir.Type) *ir.Op {
 	if !model.isModel() {
-		failf("the file holds a %s, not a model", model.class)
+		fail.With("the file holds a %s, not a model", model.class)
 	}
 	im := &importer{module: ir.NewModule(), keras2: keras2, masks: map[*ir.Value]*ir.Value{}}
 	main := ir.NewFunc(im.module, "main", nil, nil)
@@ -57,7 +58,7 @@ func indexPaths(names []string) ir.ArrayAttr {
 func (l *layer) inputs() (names []string, types []ir.Type) {
 	if !l.isGraph() {
 		if len(l.layers) == 0 {
-			failf("model %q has no layers", l.name)
+			fail.With("model %q has no layers", l.name)
 		}
 		first, name := l.layers[0], "input"
 		if first.class == "InputLayer" {
@@ -75,10 +76,10 @@ func (l *layer) inputs() (names []string, types []ir.Type) {
 func (l *layer) inputType(otherwise value) ir.Type {
 	shape := l.config.field("batch_shape").or(l.config.field("batch_input_shape")).or(otherwise)
 	if shape.isNull() || slices.Min(append(shape.ints(), 0)) < ir.Dynamic {
-		failf("layer %q has no input shape; build the model before saving it", l.name)
+		fail.With("layer %q has no input shape; build the model before saving it", l.name)
 	}
 	if l.config.field("sparse").isTrue() || l.config.field("ragged").isTrue() {
-		failf("input %q is sparse or ragged, which is not supported", l.name)
+		fail.With("input %q is sparse or ragged, which is not supported", l.name)
 	}
 	if l.class != "InputLayer" {
 		return ir.Tensor(ir.F32, shape.ints()...)
@@ -92,7 +93,7 @@ func elemType(name value) ir.Type {
 			return ir.Scalar(dtype)
 		}
 	}
-	failf("the type %q is not supported", name.text())
+	fail.With("the type %q is not supported", name.text())
 	return nil
 }
 
@@ -127,7 +128,7 @@ func (l *layer) byName() map[string]*layer {
 
 func lookup(byName map[string]*layer, name string) *layer {
 	if byName[name] == nil {
-		failf("there is no layer %q", name)
+		fail.With("there is no layer %q", name)
 	}
 	return byName[name]
 }
@@ -200,7 +201,7 @@ func (c *call) graph() []*ir.Value {
 	g := graph{c, model.byName(), map[node][]*ir.Value{}, map[string]int{}}
 	inputs, given := references(model.config.field("input_layers")), c.arg(0).tensors()
 	if len(inputs) != len(given) {
-		failf("it takes %d inputs, not %d", len(inputs), len(given))
+		fail.With("it takes %d inputs, not %d", len(inputs), len(given))
 	}
 	for i, ref := range inputs {
 		g.results[ref.node] = []*ir.Value{c.asInput(lookup(g.layers, ref.layer), given[i])}
@@ -245,14 +246,14 @@ func (g graph) resolve(ref reference) *ir.Value {
 		g.results[ref.node] = nil
 		nodes, index := l.spec.field("inbound_nodes").items(), ref.index-g.firstNode[l.name]
 		if index < 0 || index >= len(nodes) {
-			failf("layer %q has no call %d", l.name, ref.index)
+			fail.With("layer %q has no call %d", l.name, ref.index)
 		}
 		args, kwargs := g.arguments(nodes[index])
 		results = g.apply(l, args, kwargs)
 		g.results[ref.node] = results
 	}
 	if ref.result < 0 || ref.result >= len(results) {
-		failf("layer %q depends on itself, or has no output %d", l.name, ref.result)
+		fail.With("layer %q depends on itself, or has no output %d", l.name, ref.result)
 	}
 	return results[ref.result]
 }

@@ -3,6 +3,7 @@ package keras
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -59,7 +60,7 @@ func (c *call) inverseDeviation(variance *ir.Value) *ir.Value {
 func (c *call) batchNorm() *ir.Value {
 	x, axes := c.x(), c.need("axis").ints()
 	if c.kwargs.field("training").isTrue() {
-		failf("it is called with training=True, so its result depends on the rest of the batch")
+		fail.With("it is called with training=True, so its result depends on the rest of the batch")
 	}
 	gamma, beta := c.alongIf("scale", x, axes), c.alongIf("center", x, axes)
 	mean := c.along(c.nextWeight(), x, axes)
@@ -92,7 +93,7 @@ func (c *call) layerNorm() *ir.Value {
 
 func (c *call) groupNorm() *ir.Value {
 	if c.mask() != nil {
-		failf("a masked input is not supported")
+		fail.With("a masked input is not supported")
 	}
 	axis := c.need("axis").int()
 	x := c.moveAxis(c.x(), axis, -1)

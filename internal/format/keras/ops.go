@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -41,7 +43,7 @@ func init() {
 	addOps("Any All", func(c *call, op string) *ir.Value { return c.reduceAsAsked(op, c.Cast(c.input(), ir.I1)) })
 	addOps(reductionOps, func(c *call, op string) *ir.Value {
 		if !c.option("initial").isNull() {
-			failf("an initial value is not supported")
+			fail.With("an initial value is not supported")
 		}
 		return c.reduceAsAsked(op, c.counted())
 	})
@@ -104,7 +106,7 @@ var mathOps = table{
 	},
 	"Round": func(c *call) *ir.Value {
 		if c.option("decimals").int() != 0 {
-			failf("rounding to decimals is not supported")
+			fail.With("rounding to decimals is not supported")
 		}
 		return c.Do("Round", c.input())
 	},
@@ -113,7 +115,7 @@ var mathOps = table{
 	"Std":  func(c *call) *ir.Value { return c.Do("Sqrt", c.variance()) },
 	"Normalize": func(c *call) *ir.Value {
 		if c.option("order").intOr(2) != 2 || !c.option("epsilon").isNull() {
-			failf("only the default order and epsilon are supported")
+			fail.With("only the default order and epsilon are supported")
 		}
 		return c.l2Normalize(c.x(), c.axes(c.x())...)
 	},
@@ -141,14 +143,14 @@ var shapeOps = table{
 	"Transpose": func(c *call) *ir.Value {
 		x, perm := c.input(), c.option("axes", "perm").ints()
 		if perm == nil {
-			perm = span(0, x.Rank())
+			perm = dims.Range(0, x.Rank())
 			slices.Reverse(perm)
 		}
 		return c.Transpose(x, normal(x, perm...)...)
 	},
 	"Swapaxes": func(c *call) *ir.Value {
 		x := c.input()
-		perm, axes := span(0, x.Rank()), normal(x, c.need("axis1").int(), c.need("axis2").int())
+		perm, axes := dims.Range(0, x.Rank()), normal(x, c.need("axis1").int(), c.need("axis2").int())
 		perm[axes[0]], perm[axes[1]] = axes[1], axes[0]
 		return c.Transpose(x, perm...)
 	},
@@ -159,7 +161,7 @@ var shapeOps = table{
 	"Squeeze": func(c *call) *ir.Value {
 		x, axes := c.input(), c.option("axis").ints()
 		if axes == nil {
-			axes = slices.DeleteFunc(span(0, x.Rank()), func(axis int) bool { return x.Shape()[axis] != 1 })
+			axes = slices.DeleteFunc(dims.Range(0, x.Rank()), func(axis int) bool { return x.Shape()[axis] != 1 })
 		}
 		return c.squeeze(x, axes...)
 	},
@@ -262,7 +264,7 @@ func (c *call) axes(x *ir.Value) []int {
 	if axes := c.option("axis"); !axes.isNull() {
 		return axes.ints()
 	}
-	return span(0, x.Rank())
+	return dims.Range(0, x.Rank())
 }
 
 // alongAxis flattens x if the op names no axis.
@@ -305,7 +307,7 @@ func (c *call) padOp() *ir.Value {
 	if mode := strings.ToUpper(c.option("mode").text()); mode == "REFLECT" || mode == "SYMMETRIC" {
 		return c.With("MirrorPad", ir.Attrs{"mode": ir.StringAttr(mode)}, x, c.pairs(widths))
 	} else if mode != "" && mode != "CONSTANT" {
-		failf("the mode %s is not supported", mode)
+		fail.With("the mode %s is not supported", mode)
 	}
 	if fill := c.arg(1, "constant_values"); fill.tensor() != nil || fill.float() != 0 {
 		return c.Do("PadV2", x, c.pairs(widths), c.operand(fill, x))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -13,7 +14,7 @@ func init() {
 	register(layers, "LSTM GRU SimpleRNN ConvLSTM#D RNN", func(c *call) []*ir.Value { return c.recurrent(c.flag("go_backwards")) })
 	register(layers, "Bidirectional", (*call).bidirectional)
 	register(layers, "LSTMCell GRUCell SimpleRNNCell StackedRNNCells", func(*call) []*ir.Value {
-		failf("a cell is supported only inside an RNN layer")
+		fail.With("a cell is supported only inside an RNN layer")
 		return nil
 	})
 }
@@ -29,7 +30,7 @@ func (c *call) recurrent(backwards bool) []*ir.Value {
 	x, givenMask := c.Cast(input, ir.F32), c.arg(2, "mask").or(value{c.masks[input]}).leaves()[0].tensor()
 	mask := givenMask
 	if c.flag("time_major") {
-		failf("time_major is not supported")
+		fail.With("time_major is not supported")
 	}
 	if backwards {
 		if x = c.Do("ReverseV2", x, c.Ints(1)); mask != nil {
@@ -103,7 +104,7 @@ func (c *call) stateVariables(states []*ir.Value, cellIndex int) (variables []*i
 	for i, state := range states {
 		t := state.Tensor()
 		if !t.Static() {
-			failf("a stateful layer needs a fixed batch size")
+			fail.With("a stateful layer needs a fixed batch size")
 		}
 		name := ir.Attrs{"shared_name": ir.StringAttr(fmt.Sprintf("%s/state_%d_%d", c.layer.name, cellIndex, i))}
 		handle := func(b *ir.Builder) *ir.Value { return b.Value("tf.VarHandleOp", ir.Tensor(tf.Resource(t)), name) }

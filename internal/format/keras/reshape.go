@@ -3,6 +3,7 @@ package keras
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -123,7 +124,7 @@ var resizeOps = map[string]string{
 func (c *call) resize(x, size *ir.Value) *ir.Value {
 	method := c.option("interpolation", "method").text()
 	if resizeOps[method] == "" || c.flag("antialias") {
-		failf("resizing by %s or with antialiasing is not supported", method)
+		fail.With("resizing by %s or with antialiasing is not supported", method)
 	}
 	return c.With(resizeOps[method], ir.Attrs{"half_pixel_centers": ir.BoolAttr(true)}, x, size)
 }
@@ -134,7 +135,7 @@ func (c *call) resizing(x *ir.Value) *ir.Value {
 		size = []int{c.need("height").int(), c.need("width").int()}
 	}
 	if c.flag("pad_to_aspect_ratio") {
-		failf("pad_to_aspect_ratio is not supported")
+		fail.With("pad_to_aspect_ratio is not supported")
 	} else if c.flag("crop_to_aspect_ratio") {
 		height, width := imageSize(x)
 		x = c.cropTo(x, max(min(height, width*size[0]/size[1]), 1), max(min(width, height*size[1]/size[0]), 1))
@@ -144,7 +145,7 @@ func (c *call) resizing(x *ir.Value) *ir.Value {
 
 func imageSize(x *ir.Value) (height, width int) {
 	if x.Rank() != 4 || slices.Contains(x.Shape()[1:3], ir.Dynamic) {
-		failf("it needs a batch of images of a fixed size, not %v", x.Type)
+		fail.With("it needs a batch of images of a fixed size, not %v", x.Type)
 	}
 	return x.Shape()[1], x.Shape()[2]
 }
@@ -156,7 +157,7 @@ func (c *call) centerCrop(x *ir.Value) *ir.Value {
 func (c *call) cropTo(x *ir.Value, height, width int) *ir.Value {
 	fullHeight, fullWidth := imageSize(x)
 	if height > fullHeight || width > fullWidth {
-		failf("cannot crop %v to %d×%d", x.Type, height, width)
+		fail.With("cannot crop %v to %d×%d", x.Type, height, width)
 	}
 	top, left := (fullHeight-height)/2, (fullWidth-width)/2
 	return c.sliceAxis(c.sliceAxis(x, 1, top, top+height), 2, left, left+width)
@@ -182,7 +183,7 @@ func (c *call) encode(ids *ir.Value, depth int) *ir.Value {
 	case "count":
 		return c.reduce("Sum", c.oneHot(ids, depth, -1), false, -2)
 	default:
-		failf("the output mode %q is not supported", mode)
+		fail.With("the output mode %q is not supported", mode)
 		return nil
 	}
 }

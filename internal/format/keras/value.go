@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -33,7 +34,7 @@ func parseJSON(text []byte) value {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	if err := decoder.Decode(&v.raw); err != nil {
-		failf("the model's configuration is not JSON: %w", err)
+		fail.With("the model's configuration is not JSON: %w", err)
 	}
 	return v
 }
@@ -114,7 +115,7 @@ func (v value) float() float64 {
 	if inner := v.field("config").field("value"); !inner.isNull() {
 		return inner.float()
 	}
-	failf("a setting that must be a number is a list or a tensor")
+	fail.With("a setting that must be a number is a list or a tensor")
 	return 0
 }
 

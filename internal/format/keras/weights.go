@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/hdf5"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -19,7 +20,7 @@ var parts = []string{"", "cell/", "query_dense/", "key_dense/", "gate_dense/", "
 func (s *store) add(dataset *hdf5.Object, name string) {
 	t, err := dataset.Tensor()
 	if err != nil {
-		failf("weight %s: %w", name, err)
+		fail.With("weight %s: %w", name, err)
 	}
 	if t.DType().IsFloat() {
 		t = t.Convert(tensor.Float32)
@@ -113,7 +114,7 @@ func namedWeights(group *hdf5.Object) (weights []namedWeight) {
 	for _, name := range names {
 		dataset := get(group.Find(name))
 		if dataset == nil {
-			failf("weight %s is missing", name)
+			fail.With("weight %s is missing", name)
 		}
 		weights = append(weights, namedWeight{name, dataset})
 	}
@@ -169,7 +170,7 @@ func ownerOf(path string, candidates []*layer) (owner *layer) {
 		}
 	}
 	if owner == nil {
-		failf("weight %s belongs to no layer of its model", path)
+		fail.With("weight %s belongs to no layer of its model", path)
 	}
 	return owner
 }

@@ -12,6 +12,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -85,7 +86,7 @@ func (e *encoder) stream(out *bufio.Writer) int64 {
 		} else if position+int64(len(p.data)) < math.MaxInt32 {
 			binary.LittleEndian.PutUint32(tables[at:], uint32(position-lengthSize-int64(at)))
 		} else {
-			failf("the model's tables and small constants pass 2 GB")
+			fail.With("the model's tables and small constants pass 2 GB")
 		}
 		position += int64(len(p.data))
 	}
@@ -177,7 +178,7 @@ func (e *encoder) vector(data []byte, size int) offset {
 
 func (e *encoder) ints(values []int) offset {
 	if slices.ContainsFunc(values, func(n int) bool { return n > math.MaxInt32 }) {
-		failf("shape %v is too large for a .tflite file", values)
+		fail.With("shape %v is too large for a .tflite file", values)
 	}
 	return e.vector(tensor.FromInts(tensor.Int32, values...).Bytes(), 4)
 }

@@ -1,8 +1,10 @@
 package tflite
 
 import (
+	"fmt"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -31,8 +33,8 @@ func Metadata(module *ir.Op) (inputs, outputs []TensorMetadata, err error) {
 	if len(data) < 8 || data[4:8] != "M001" {
 		return nil, nil, nil
 	}
-	defer catch(&err)
-	defer within(func() string { return "metadata" })
+	defer fail.Into(&err)
+	defer fail.Wrap(func(err error) error { return fmt.Errorf("metadata: %w", err) })
 	graphs := newFlatbuffer([]byte(data)).tableAt(0).tables(metaSubgraphs)
 	if len(graphs) == 0 {
 		return nil, nil, nil

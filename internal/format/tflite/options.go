@@ -9,6 +9,7 @@ import (
 
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -125,7 +126,7 @@ func enum(name string, values ...string) field {
 			}
 			n := slices.Index(values, value)
 			if n < 0 {
-				failf("has %s %q, which is not one of %s", name, value, strings.Join(values, ", "))
+				fail.With("has %s %q, which is not one of %s", name, value, strings.Join(values, ", "))
 			}
 			return int64(n)
 		})
@@ -339,7 +340,7 @@ func (f field) load(op *ir.Op) ir.Attr {
 		record = layout.LongAttr()
 	}
 	if strings.Contains(record.Body, "batching_dims") {
-		failf("has batching dimensions, which a .tflite file cannot hold")
+		fail.With("has batching dimensions, which a .tflite file cannot hold")
 	}
 	_, rest, _ := strings.Cut(","+strings.ReplaceAll(record.Body, " ", ""), ","+f.name+"=")
 	var values []int

@@ -11,6 +11,7 @@ import (
 
 	_ "github.com/quern-ml/quern/internal/dialect/std" // a module is made of functions
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -42,7 +43,7 @@ func Decode(data []byte, options ReadOptions) (_ File, err error) {
 	if !Is(data) {
 		return File{}, errors.New("not a .tflite file: it lacks the identifier " + identifier)
 	}
-	defer catch(&err)
+	defer fail.Into(&err)
 	options.MaxBytes = cmp.Or(options.MaxBytes, min(4<<30, math.MaxInt))
 	r := &reader{flatbuffer: newFlatbuffer(data), ReadOptions: options, File: File{ir.NewModule(), map[*ir.Value]string{}}}
 	r.model(r.tableAt(0))
@@ -68,12 +69,12 @@ type call struct {
 
 func (r *reader) model(model table) {
 	if version := model.int(modelVersion); version != schemaVersion {
-		failf("the schema's version is %d, not %d", version, schemaVersion)
+		fail.With("the schema's version is %d, not %d", version, schemaVersion)
 	}
 	r.buffers, r.operatorCodes = model.tables(modelBuffers), model.tables(modelOperatorCodes)
 	graphs := model.tables(modelSubgraphs)
 	if len(graphs) == 0 {
-		failf("the model has no subgraph")
+		fail.With("the model has no subgraph")
 	}
 	names := uniqueNames{}
 	for i, graph := range graphs {
@@ -110,7 +111,7 @@ func (r *reader) fill(c call) {
 	block, args := c.op.AddRegion().AddBlock(), c.captured
 	if c.op.Is("tfl.if", "stablehlo.case") {
 		if len(args) != len(signature.Inputs()) {
-			failf("%s gives %d values to subgraph %q, which takes %d", c.op.Name(), len(args), c.callee.Symbol(), len(signature.Inputs()))
+			fail.With("%s gives %d values to subgraph %q, which takes %d", c.op.Name(), len(args), c.callee.Symbol(), len(signature.Inputs()))
 		}
 	} else {
 		for _, t := range signature.Inputs() {
@@ -134,7 +135,7 @@ func (r *reader) fill(c call) {
 	}
 	for op := body.First(); op != body.Last(); op = op.Next() {
 		if r.spend(64 + 8*(len(op.Operands())+len(op.Results()))); len(op.Regions()) > 0 || op == c.op {
-			failf("the body of %s has control flow", c.op.Name())
+			fail.With("the body of %s has control flow", c.op.Name())
 		}
 		b.Insert(op.Clone(copies))
 	}
@@ -174,7 +175,7 @@ func (r *reader) attachedFiles() {
 			data, err = io.ReadAll(contents)
 		}
 		if err != nil {
-			failf("attached file %q: %w", file.Name, err)
+			fail.With("attached file %q: %w", file.Name, err)
 		}
 		files[file.Name] = ir.StringAttr(data)
 	}
@@ -207,7 +208,7 @@ type graphReader struct {
 func (r *reader) graph(graph table, index int, signatures []table) {
 	fn := r.funcs[index]
 	if index > 0 {
-		defer within(func() string { return fmt.Sprintf("subgraph %q", fn.Symbol()) })
+		defer fail.Wrap(func(err error) error { return fmt.Errorf("subgraph %q: %w", fn.Symbol(), err) })
 	}
 	g := &graphReader{reader: r, builder: ir.AtEnd(fn.Body()), tensors: graph.tables(graphTensors)}
 	g.values = make([]*ir.Value, len(g.tensors))
@@ -228,7 +229,7 @@ func (r *reader) graph(graph table, index int, signatures []table) {
 	fn.SyncSignature()
 	g.checkStates(fn)
 	if !entry {
-		fn.SetAttr("sym_visibility", ir.StringAttr("private"))
+		fn.MakePrivate()
 		return
 	}
 	var exported ir.ArrayAttr
@@ -252,7 +253,7 @@ func (g *graphReader) checkStates(fn *ir.Op) {
 	for op := range fn.Body().Ops() {
 		for _, i := range tfl.StateOperands(op) {
 			if v := op.Operand(i); !v.IsNone() && v.OnlyUser() == nil {
-				failf("tensor %q is the state of %s and has another use, which is not supported", g.Names[v], op.Name())
+				fail.With("tensor %q is the state of %s and has another use, which is not supported", g.Names[v], op.Name())
 			}
 		}
 	}

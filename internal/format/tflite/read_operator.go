@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -21,7 +22,12 @@ type operatorReader struct {
 
 func (g *graphReader) operator(operator table, index int) {
 	r := &operatorReader{graphReader: g, attrs: ir.Attrs{}}
-	defer within(func() string { return strings.TrimSuffix(fmt.Sprintf("operator %d (%s)", index, r.name), " ()") })
+	defer fail.Wrap(func(err error) error {
+		if r.name == "" {
+			return fmt.Errorf("operator %d: %w", index, err)
+		}
+		return fmt.Errorf("operator %d (%s): %w", index, r.name, err)
+	})
 	entry := pick("operator code", g.operatorCodes, operator.int(operatorCode))
 	code := max(entry.byte(codeOldBuiltin), entry.int(codeBuiltin))
 	var b builtin
@@ -171,36 +177,22 @@ func (r *operatorReader) checkCounts(outputs int) {
 	if !def.Registered() || def.Dialect() != "tfl" {
 		return
 	}
-	if least, most := countOf(def.Results); outputs < least || outputs > most {
-		failf("has %d outputs, not %d", outputs, least)
+	if least, most := def.ResultCounts(); outputs < least || outputs > most {
+		fail.With("has %d outputs, not %d", outputs, least)
 	}
-	least, most := countOf(def.Operands)
+	least, most := def.OperandCounts()
 	optional := optionalOperands[r.name]
 	for i := range least {
 		if i == len(r.operands) && optional != nil {
 			r.operands = append(r.operands, r.optional(-1))
 		}
 		if i >= len(r.operands) || r.operands[i].IsNone() && (optional == nil || !optional(i)) {
-			failf("lacks its input %q", strings.Fields(def.Operands)[i])
+			fail.With("lacks its input %q", strings.Fields(def.Operands)[i])
 		}
 	}
 	if len(r.operands) > most {
-		failf("has %d inputs, not %d", len(r.operands), most)
+		fail.With("has %d inputs, not %d", len(r.operands), most)
 	}
-}
-
-func countOf(names string) (least, most int) {
-	for name := range strings.FieldsSeq(names) {
-		switch {
-		case strings.HasSuffix(name, "..."):
-			most += 1 << 30
-		case strings.HasSuffix(name, "?"):
-			most++
-		default:
-			least, most = least+1, most+1
-		}
-	}
-	return least, most
 }
 
 func from(first int) func(int) bool { return func(i int) bool { return i >= first } }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -16,14 +17,14 @@ const maxRank = 32
 // tensorType returns a tensor's type. Old files do not tell a scalar from a tensor of unknown rank, so
 // the caller says whether the rank is sure; open says to take unknown extents from the shape's signature.
 func (r *reader) tensorType(t table, ranked, open bool) ir.TensorType {
-	defer within(func() string { return fmt.Sprintf("tensor %q", t.string(tensorName)) })
+	defer fail.Wrap(func(err error) error { return fmt.Errorf("tensor %q: %w", t.string(tensorName), err) })
 	shape := t.ints(tensorShape)
 	if len(shape) > maxRank {
-		failf("has %d axes; the limit is %d", len(shape), maxRank)
+		fail.With("has %d axes; the limit is %d", len(shape), maxRank)
 	}
 	if len(shape) > 0 && slices.Min(shape) < 0 {
 		if !open || slices.Min(shape) < ir.Dynamic {
-			failf("shape %v has a negative extent", shape)
+			fail.With("shape %v has a negative extent", shape)
 		}
 	}
 	elem := pick("type", elementTypes, t.byte(tensorType))
@@ -52,7 +53,7 @@ func (r *reader) tensorType(t table, ranked, open bool) ir.TensorType {
 
 func quantized(q table, storage tensor.DType, shape []int) ir.Type {
 	if q.byte(quantDetailsType) != 0 {
-		failf("has custom or blockwise quantization, which is not supported")
+		fail.With("has custom or blockwise quantization, which is not supported")
 	}
 	scales, zeros := q.floats(quantScale), q.longs(quantZero)
 	if len(scales) == 0 || len(scales) == 1 && scales[0] == 0 {
@@ -62,12 +63,12 @@ func quantized(q table, storage tensor.DType, shape []int) ir.Type {
 		zeros = slices.Repeat(zeros, len(scales))
 	}
 	if len(zeros) != len(scales) {
-		failf("has %d scales and %d zero points", len(scales), len(zeros))
+		fail.With("has %d scales and %d zero points", len(scales), len(zeros))
 	}
 	least, greatest := storage.Range()
 	for i, scale := range scales {
 		if !(scale >= 0) || math.IsInf(scale, 0) || zeros[i] < least || zeros[i] > greatest {
-			failf("scale %g and zero point %d are not valid for %v", scale, zeros[i], storage)
+			fail.With("scale %g and zero point %d are not valid for %v", scale, zeros[i], storage)
 		}
 	}
 	if len(scales) == 1 {
@@ -78,7 +79,7 @@ func quantized(q table, storage tensor.DType, shape []int) ir.Type {
 		axis = 0 // early converters gave a bias the axis of its filter
 	}
 	if extent := pick("axis", shape, axis); extent != len(scales) {
-		failf("has %d scales for an axis of extent %d", len(scales), extent)
+		fail.With("has %d scales for an axis of extent %d", len(scales), extent)
 	}
 	return ir.QuantPerAxis(storage, axis, scales, zeros)
 }
@@ -94,10 +95,10 @@ func rangeOf(q table) ir.Attr {
 func (g *graphReader) constant(t table) *ir.Value {
 	typ := g.tensorType(t, true, false)
 	g.builder.Loc = ir.Loc{Name: t.string(tensorName)}
-	defer within(func() string { return fmt.Sprintf("tensor %q", t.string(tensorName)) })
+	defer fail.Wrap(func(err error) error { return fmt.Errorf("tensor %q: %w", t.string(tensorName), err) })
 	dtype, data := ir.DTypeOf(typ), g.buffer(t.int(tensorBuffer))
 	if dtype == tensor.Invalid {
-		failf("is a handle that no operator creates")
+		fail.With("is a handle that no operator creates")
 	}
 	q, isQuantized := typ.Elem().(ir.QuantType)
 	attrs := ir.Attrs{}
@@ -114,7 +115,7 @@ func (g *graphReader) constant(t table) *ir.Value {
 	case t.table(tensorSparsity).present():
 		values = g.densify(t.table(tensorSparsity), dtype, data, typ.Shape())
 	case len(data) == 0:
-		failf("is used before any operator computes it, and has no data")
+		fail.With("is used before any operator computes it, and has no data")
 	case g.ExternalConstants:
 		return g.builder.Value("tfl.external_const", typ, ir.Attrs{"buffer_index": ir.I32Attr(t.int(tensorBuffer))})
 	default:
@@ -133,7 +134,7 @@ func (r *reader) reserve(count int, dtype tensor.DType) {
 	const stringHeader = 16
 	size := cmp.Or(dtype.Size(), stringHeader)
 	if count > (r.MaxBytes-r.unpacked)/size {
-		failf("%d %v elements put the model over the memory limit of %d MB", count, dtype, r.MaxBytes>>20)
+		fail.With("%d %v elements put the model over the memory limit of %d MB", count, dtype, r.MaxBytes>>20)
 	}
 	r.unpacked += count * size
 }
@@ -146,7 +147,7 @@ func (r *reader) elements(dtype tensor.DType, data []byte, shape tensor.Shape) *
 	}
 	// TFLite accepts a buffer that is longer than its tensor.
 	if dtype == tensor.Int4 && count/2+count%2 > len(data) || dtype != tensor.Int4 && count > len(data)/dtype.Size() {
-		failf("%d bytes are too few for %v elements of shape %v", len(data), dtype, shape)
+		fail.With("%d bytes are too few for %v elements of shape %v", len(data), dtype, shape)
 	}
 	if dtype == tensor.Int4 || dtype == tensor.Bool {
 		r.reserve(count, dtype)
@@ -163,7 +164,7 @@ func (r *reader) elements(dtype tensor.DType, data []byte, shape tensor.Shape) *
 	}
 	values, err := tensor.FromBytes(dtype, data[:count*dtype.Size()], shape...)
 	if err != nil {
-		failf("%w", err)
+		fail.With("%w", err)
 	}
 	if count > 0 && &values.Bytes()[0] != &data[0] {
 		r.reserve(count, dtype)
@@ -176,7 +177,7 @@ func (r *reader) strings(data []byte, shape tensor.Shape) *tensor.Tensor {
 	buffer := flatbuffer{data: data}
 	count := buffer.uint32(0)
 	if count != uint64(shape.Len()) || count > uint64(len(data)/4) {
-		failf("has %d strings for shape %v", count, shape)
+		fail.With("has %d strings for shape %v", count, shape)
 	}
 	r.reserve(int(count), tensor.String)
 	texts := make([]string, count)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -72,7 +73,7 @@ func typeCode(t ir.Type) int {
 	}
 	code := slices.Index(elementTypes, elem)
 	if code < 0 {
-		failf("has an element type that a .tflite file cannot hold: %v", ir.ElemOf(t))
+		fail.With("has an element type that a .tflite file cannot hold: %v", ir.ElemOf(t))
 	}
 	return code
 }

@@ -3,6 +3,7 @@ package tflite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -16,7 +17,7 @@ type level struct {
 // densify expands a sparse tensor. The elements that are not stored are zero.
 func (r *reader) densify(sparsity table, dtype tensor.DType, data []byte, shape tensor.Shape) *tensor.Tensor {
 	if dtype == tensor.String {
-		failf("is a sparse tensor of strings")
+		fail.With("is a sparse tensor of strings")
 	}
 	r.reserve(shape.Len(), dtype)
 	levels := levelsOf(sparsity, shape)
@@ -30,7 +31,7 @@ func (r *reader) densify(sparsity table, dtype tensor.DType, data []byte, shape 
 	visit = func(levels []level, node, at int) {
 		if r.spend(1); len(levels) == 0 {
 			if len(stored) == 0 {
-				failf("has fewer values than its sparse indices")
+				fail.With("has fewer values than its sparse indices")
 			}
 			stored = stored[copy(dense.Bytes()[at*size:][:size], stored):]
 			return
@@ -45,7 +46,7 @@ func (r *reader) densify(sparsity table, dtype tensor.DType, data []byte, shape 
 		for i, end := pick("segment", l.segments, node), pick("segment", l.segments, node+1); i < end; i++ {
 			index := pick("sparse index", l.indices, i)
 			if index < 0 || index >= l.extent {
-				failf("sparse index %d is outside an axis of extent %d", index, l.extent)
+				fail.With("sparse index %d is outside an axis of extent %d", index, l.extent)
 			}
 			visit(levels[1:], i, at+index*l.stride)
 		}
@@ -57,13 +58,13 @@ func (r *reader) densify(sparsity table, dtype tensor.DType, data []byte, shape 
 func levelsOf(sparsity table, shape tensor.Shape) []level {
 	order, blocked, entries := sparsity.ints(sparseOrder), sparsity.ints(sparseBlockMap), sparsity.tables(sparseLevels)
 	if len(blocked) > len(shape) || len(order) != len(shape)+len(blocked) || len(entries) != len(order) {
-		failf("its sparse layout does not fit shape %v", shape)
+		fail.With("its sparse layout does not fit shape %v", shape)
 	}
 	extents, strides := slices.Clone(shape), shape.Strides()
 	for i, axis := range blocked {
 		size := pick("level", entries, slices.Index(order, len(shape)+i)).int(levelDenseSize)
 		if extent := pick("axis", extents, axis); size <= 0 || extent%size != 0 {
-			failf("sparse blocks of %d do not divide an axis of extent %d", size, extent)
+			fail.With("sparse blocks of %d do not divide an axis of extent %d", size, extent)
 		}
 		extents, strides = append(extents, size), append(strides, strides[axis])
 		extents[axis] /= size
@@ -72,7 +73,7 @@ func levelsOf(sparsity table, shape tensor.Shape) []level {
 	levels := make([]level, len(order))
 	for i, axis := range order {
 		if slices.Index(order, axis) != i {
-			failf("its sparse layout visits axis %d twice", axis)
+			fail.With("its sparse layout visits axis %d twice", axis)
 		}
 		levels[i] = level{
 			extent: pick("axis", extents, axis), stride: strides[axis], compressed: entries[i].bool(levelFormat),

@@ -2,36 +2,10 @@ package tflite
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
+
+	"github.com/quern-ml/quern/internal/fail"
 )
-
-// failure is the value with which reading and writing panic; the exported functions return it as an error.
-type failure struct{ error }
-
-func failf(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
-
-// catch stores a failure in err. It must be deferred.
-func catch(err *error) {
-	switch recovered := recover().(type) {
-	case nil:
-	case failure:
-		*err = recovered.error
-	default:
-		panic(recovered)
-	}
-}
-
-// within adds the place, which it asks for only then, to a failure. It must be deferred.
-func within(place func() string) {
-	switch recovered := recover().(type) {
-	case nil:
-	case failure:
-		failf("%s: %w", place(), recovered.error)
-	default:
-		panic(recovered)
-	}
-}
 
 // flatbuffer is untrusted data. The flatbuffers library has no verifier for Go, so every access here is checked.
 type flatbuffer struct {
@@ -47,13 +21,13 @@ func newFlatbuffer(data []byte) *flatbuffer {
 
 func (f *flatbuffer) spend(bytes int) {
 	if f.budget -= int64(bytes); f.budget < 0 {
-		failf("the file is damaged: it refers to the same data too many times")
+		fail.With("the file is damaged: it refers to the same data too many times")
 	}
 }
 
 func (f *flatbuffer) span(start, size uint64) []byte {
 	if total := uint64(len(f.data)); start > total || size > total-start {
-		failf("the file is truncated or damaged: it has %d bytes, and refers to %d at offset %d", total, size, start)
+		fail.With("the file is truncated or damaged: it has %d bytes, and refers to %d at offset %d", total, size, start)
 	}
 	return f.data[start : start+size : start+size]
 }
@@ -173,7 +147,7 @@ func (t table) tables(slot int) []table {
 // pick returns the entry that an index from the file selects.
 func pick[T any](what string, items []T, index int) T {
 	if index < 0 || index >= len(items) {
-		failf("refers to %s %d of %d", what, index, len(items))
+		fail.With("refers to %s %d of %d", what, index, len(items))
 	}
 	return items[index]
 }

@@ -121,8 +121,8 @@ func TestEveryOption(t *testing.T) {
 				}
 			}
 		}
-		operands, _ := countOf(def.Operands)
-		results, _ := countOf(def.Results)
+		operands, _ := def.OperandCounts()
+		results, _ := def.ResultCounts()
 		types := func(n int) []ir.Type { return slices.Repeat([]ir.Type{ir.Tensor(ir.F32, 2)}, n) }
 		module := ir.NewModule()
 		body := ir.NewFunc(module, "main", types(operands), types(results)).Body()

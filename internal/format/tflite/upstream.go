@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -66,7 +67,7 @@ func respellConstant(op *ir.Op) {
 // Cut makes the named tensors the first function's inputs, or its outputs, where a list is not empty.
 // With prune it also removes the ops that the outputs do not need.
 func (f File) Cut(inputs, outputs []string, prune bool) (err error) {
-	defer catch(&err)
+	defer fail.Into(&err)
 	fn := ir.Funcs(f.Module)[0]
 	body, byName := fn.Body(), map[string]*ir.Value{}
 	values := body.Args()
@@ -80,7 +81,7 @@ func (f File) Cut(inputs, outputs []string, prune bool) (err error) {
 	}
 	find := func(name string) *ir.Value {
 		if byName[name] == nil {
-			failf("there is no tensor %q", name)
+			fail.With("there is no tensor %q", name)
 		}
 		return byName[name]
 	}

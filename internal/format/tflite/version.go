@@ -85,11 +85,6 @@ func rankOver(i, rank int) condition {
 	return operand(i, func(v *ir.Value) bool { return v.Rank() > rank })
 }
 
-func isQuantized(v *ir.Value) bool {
-	_, ok := v.Quant()
-	return ok
-}
-
 func perChannel(v *ir.Value) bool {
 	q, ok := v.Quant()
 	return ok && len(q.Scales()) > 1
@@ -126,7 +121,7 @@ func scalesUp(op *ir.Op) bool {
 
 var (
 	takes8, takes16 = in(0, i8), in(0, i16)
-	plain16         = all(takes16, not(operand(0, isQuantized)))
+	plain16         = all(takes16, not(operand(0, (*ir.Value).IsQuantized)))
 	general16       = all(takes16, not(set("pot_scale_int16")))
 	asymmetrically  = set("asymmetric_quantize_inputs")
 )

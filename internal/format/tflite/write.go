@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -32,7 +33,7 @@ func Write(w io.Writer, module *ir.Op) error { return Encode(w, module, WriteOpt
 
 // Encode is like Write, with options.
 func Encode(out io.Writer, module *ir.Op, options WriteOptions) (err error) {
-	defer catch(&err)
+	defer fail.Into(&err)
 	w := &writer{
 		WriteOptions: options, module: module, symbols: ir.Symbols(module), buffers: [][]byte{nil},
 		seed: maphash.MakeSeed(), byHash: map[uint64]int{}, written: map[*ir.Op]int{}, active: map[*ir.Block]bool{},
@@ -100,7 +101,7 @@ func entryFunctions(module *ir.Op) []*ir.Op {
 		}
 	}
 	if entries == nil {
-		failf("the module has no public function")
+		fail.With("the module has no public function")
 	}
 	return entries
 }
@@ -122,7 +123,7 @@ func (w *writer) entry(fn *ir.Op) {
 func (w *writer) resolve(name string) *ir.Op {
 	fn := w.symbols[name]
 	if fn == nil || fn.Body() == nil {
-		failf("calls @%s, which is not defined", name)
+		fail.With("calls @%s, which is not defined", name)
 	}
 	return fn
 }
@@ -137,7 +138,7 @@ func (w *writer) function(fn *ir.Op) int {
 	inputs, outputs := tfl.Inputs(fn), tfl.Outputs(fn)
 	g.outputs = g.body(fn.Body(), g.declare(fn.Body().Args()))
 	if len(inputs) != len(g.inputs) || len(outputs) != len(g.outputs) {
-		failf("the type of @%s does not match its body", fn.Symbol())
+		fail.With("the type of @%s does not match its body", fn.Symbol())
 	}
 	for i, port := range inputs {
 		t := g.tensors[g.inputs[i]]

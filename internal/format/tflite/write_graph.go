@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -44,7 +45,7 @@ func (w *writer) newGraph(name string) *subgraph {
 func (g *subgraph) add(name string, t ir.Type) int {
 	typ, ok := t.(ir.TensorType)
 	if !ok {
-		failf("has a value that is not a tensor")
+		fail.With("has a value that is not a tensor")
 	}
 	typeCode(typ)
 	g.tensors = append(g.tensors, &tensorEntry{name: name, typ: typ})
@@ -64,10 +65,10 @@ func (g *subgraph) declare(values []*ir.Value) []int {
 // body adds a block's ops, with the given tensors as its arguments, and returns what it yields.
 func (g *subgraph) body(block *ir.Block, args []int) []int {
 	if block == nil || block.Last() == nil || len(block.Args()) != len(args) || len(block.Region().Blocks()) != 1 {
-		failf("has a body that is not one block with %d arguments", len(args))
+		fail.With("has a body that is not one block with %d arguments", len(args))
 	}
 	if g.active[block] {
-		failf("is recursive, which TFLite cannot run")
+		fail.With("is recursive, which TFLite cannot run")
 	}
 	g.active[block] = true
 	defer delete(g.active, block)
@@ -80,7 +81,7 @@ func (g *subgraph) body(block *ir.Block, args []int) []int {
 
 func (g *subgraph) bind(values []*ir.Value, tensors []int) {
 	if len(values) != len(tensors) {
-		failf("has %d results, not %d", len(values), len(tensors))
+		fail.With("has %d results, not %d", len(values), len(tensors))
 	}
 	for i, v := range values {
 		g.indices[v] = tensors[i]
@@ -88,20 +89,14 @@ func (g *subgraph) bind(values []*ir.Value, tensors []int) {
 }
 
 func (g *subgraph) op(op *ir.Op) {
-	defer func() {
-		switch recovered := recover().(type) {
-		case nil:
-		case failure:
-			if _, placed := recovered.error.(*ir.Error); !placed { //nolint:errorlint // only the outermost error matters
-				recovered.error = op.Errorf("%w", recovered.error)
-			}
-			panic(recovered)
-		default:
-			panic(recovered)
+	defer fail.Wrap(func(err error) error {
+		if _, placed := err.(*ir.Error); placed { //nolint:errorlint // only the outermost error matters
+			return err
 		}
-	}()
+		return op.Errorf("%w", err)
+	})
 	if g.visited++; g.visited > maxOps {
-		failf("puts the model over the limit of %d ops", maxOps)
+		fail.With("puts the model over the limit of %d ops", maxOps)
 	}
 	switch {
 	case op.Has(ir.Constant): // written where it is used
@@ -139,10 +134,10 @@ func (g *subgraph) tensorOf(v *ir.Value) int {
 	}
 	dense, ok := v.Dense()
 	if !ok {
-		failf("uses a value that is neither computed before it nor a dense constant")
+		fail.With("uses a value that is neither computed before it nor a dense constant")
 	}
 	if v.Op().Attr("compressed_data") != nil && dense.Stored().Len() == 1 && dense.Type().Shape().Len() > 1 {
-		failf("uses a sparse constant whose dense value is only a placeholder")
+		fail.With("uses a sparse constant whose dense value is only a placeholder")
 	}
 	name, typ := cmp.Or(v.Op().Loc.Name, v.Op().Name()), dense.Type().WithElem(v.Elem())
 	if v.Op().Bool(tfl.IsVariable) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -28,11 +29,11 @@ type operatorWriter struct {
 func (g *subgraph) operator(op *ir.Op) {
 	code, ok := codes[op.Name()]
 	if !ok {
-		failf("is not a TFLite builtin")
+		fail.With("is not a TFLite builtin")
 	}
-	least, _ := countOf(op.Def.Operands)
-	if results, _ := countOf(op.Def.Results); len(op.Operands()) < least || len(op.Results()) < results {
-		failf("has too few operands or results")
+	least, _ := op.Def.OperandCounts()
+	if results, _ := op.Def.ResultCounts(); len(op.Operands()) < least || len(op.Results()) < results {
+		fail.With("has too few operands or results")
 	}
 	w := &operatorWriter{subgraph: g, op: op, builtin: builtins[code]}
 	w.subgraphOf = func(attr string) int { return g.function(g.resolve(op.Str(attr))) }
@@ -60,7 +61,7 @@ func (g *subgraph) operator(op *ir.Op) {
 	if code == customCode {
 		var err error
 		if w.custom, err = tfl.CustomOptions(op); err != nil {
-			failf("has bad options: %w", err)
+			fail.With("has bad options: %w", err)
 		}
 		entry.custom = op.Str("custom_code")
 	}
@@ -78,7 +79,7 @@ func (w *operatorWriter) state(v *ir.Value) int {
 			zero = q.Zero()
 		}
 		if dense.Stored().Len() > 0 && (!dense.Splat() || v.DType() == tensor.String || dense.Stored().Float(0) != float64(zero)) {
-			failf("starts from a constant state that is not zero, which a .tflite file cannot hold")
+			fail.With("starts from a constant state that is not zero, which a .tflite file cannot hold")
 		}
 		return w.variable(cmp.Or(v.Op().Loc.Name, "state"), dense.Type().WithElem(v.Elem()))
 	}
@@ -113,13 +114,13 @@ func (w *operatorWriter) completeInputs() {
 func (w *operatorWriter) zeroBias(axis int) int {
 	x, filter := w.op.Operand(0), w.op.Operand(1)
 	if filter.Rank() != 4 || filter.Shape()[axis] == ir.Dynamic {
-		failf("has no bias, and an unknown number of channels")
+		fail.With("has no bias, and an unknown number of channels")
 	}
 	elem := x.Elem()
 	if input, ok := x.Quant(); ok {
 		weights, ok := filter.Quant()
 		if !ok {
-			failf("has a quantized input and a filter that is not")
+			fail.With("has a quantized input and a filter that is not")
 		}
 		scales := slices.Clone(weights.Scales())
 		for i := range scales {
@@ -162,15 +163,15 @@ func (w *operatorWriter) regions() {
 	if len(op.Regions()) == 0 || tfl.StateOperands(op) != nil { // an LSTM's region only guides a quantizer
 		return
 	}
-	captured, loop := capturedBy(op), op.Is("tfl.while", "stablehlo.while")
+	captured, loop := slices.DeleteFunc(op.Captured(), (*ir.Value).IsConstant), op.Is("tfl.while", "stablehlo.while")
 	if len(captured) > 0 && !loop && !op.Is("tfl.if", "stablehlo.case") {
-		failf("has a body that uses values from outside")
+		fail.With("has a body that uses values from outside")
 	}
 	w.in = append(w.in, w.tensorsOf(captured)...)
 	for i, region := range op.Regions() {
 		block := region.Entry()
 		if block == nil || block.First() == nil {
-			failf("has an empty region")
+			fail.With("has an empty region")
 		}
 		name := fmt.Sprint(op.Name(), "_", i)
 		if block.First().Is("func.call") {
@@ -188,19 +189,4 @@ func (w *operatorWriter) regions() {
 			w.out = append(w.out, w.add(cmp.Or(op.Loc.Name, op.Name())+"/unchanged", v.Type))
 		}
 	}
-}
-
-// capturedBy returns the values, other than constants, that op's regions use and do not define.
-func capturedBy(op *ir.Op) []*ir.Value {
-	var captured []*ir.Value
-	seen := map[*ir.Value]bool{}
-	op.Walk(func(inner *ir.Op) {
-		for _, v := range inner.Operands() {
-			constant := v.Op() != nil && v.Op().Has(ir.Constant)
-			if inner != op && !constant && !seen[v] && !v.Block().Parent().Within(op) {
-				captured, seen[v] = append(captured, v), true
-			}
-		}
-	})
-	return captured
 }

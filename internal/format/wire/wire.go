@@ -3,10 +3,11 @@ package wire
 
 import (
 	"errors"
-	"fmt"
 	"iter"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/quern-ml/quern/internal/fail"
 )
 
 // Message is an encoded message.
@@ -29,25 +30,11 @@ func (f Field) String() string { return string(f.Data) }
 // ErrDamaged is the failure of bytes that are not a message.
 var ErrDamaged = errors.New("the data is cut short or damaged")
 
-type failure struct{ err error }
-
 // Failf stops a reader. The nearest Catch returns the error.
-func Failf(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
+func Failf(format string, args ...any) { fail.With(format, args...) }
 
 // Catch runs a reader and returns its failure.
-func Catch(read func()) (err error) {
-	defer func() {
-		switch recovered := recover().(type) {
-		case nil:
-		case failure:
-			err = recovered.err
-		default:
-			panic(recovered)
-		}
-	}()
-	read()
-	return nil
-}
+func Catch(read func()) error { return fail.Catch(read) }
 
 // Fields yields the fields in order. It must run inside Catch.
 func (m Message) Fields() iter.Seq[Field] {
@@ -64,7 +51,7 @@ func (m Message) Fields() iter.Seq[Field] {
 
 func advance(data []byte, n int) []byte {
 	if n < 0 {
-		panic(failure{ErrDamaged})
+		fail.On(ErrDamaged)
 	}
 	return data[n:]
 }

@@ -150,3 +150,16 @@ func RFFT(b *core.Builder, x *ir.Value, lengths ...int) *ir.Value {
 	}
 	return x
 }
+
+// OtherLeg returns √(1 − x²), in a form that stays exact near 1.
+func OtherLeg(b *core.Builder, x *ir.Value) *ir.Value {
+	return b.Unary(core.Sqrt, b.Mul(b.Sub(b.Like(x, 1), x), b.Add(b.Like(x, 1), x)))
+}
+
+// Conjugate returns the complex conjugate, and a real x as it is.
+func Conjugate(b *core.Builder, x *ir.Value) *ir.Value {
+	if !x.DType().IsComplex() {
+		return x
+	}
+	return b.Binary(core.Complex, b.Unary(core.Real, x), b.Unary(core.Neg, b.Unary(core.Imag, x)))
+}

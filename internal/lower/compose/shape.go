@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -50,7 +51,7 @@ func Squeeze(b *core.Builder, x *ir.Value, axes ...int) *ir.Value {
 // MoveAxis gives one axis a new place, and keeps the order of the others.
 func MoveAxis(b *core.Builder, x *ir.Value, from, to int) *ir.Value {
 	from, to = core.Axis(x, from), core.Axis(x, to)
-	return b.Transpose(x, slices.Insert(slices.Delete(sequence(0, x.Rank(), 1), from, from+1), to, from)...)
+	return b.Transpose(x, dims.Move(x.Rank(), from, to)...)
 }
 
 func sequence(start, count, step int) []int {
@@ -133,11 +134,7 @@ func Pairs(table []int, axes int) (low, high []int) {
 	if len(table) != 2*axes || slices.ContainsFunc(table, func(n int) bool { return n < 0 }) {
 		core.Failf("%v is not a pair of counts for each of %d axes", table, axes)
 	}
-	low, high = make([]int, axes), make([]int, axes)
-	for axis := range axes {
-		low[axis], high[axis] = table[2*axis], table[2*axis+1]
-	}
-	return low, high
+	return dims.Unzip(table)
 }
 
 // MirrorPad pads x with its mirror image, which repeats the edge if symmetric is set.

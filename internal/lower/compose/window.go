@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -29,8 +30,7 @@ func Window(padding string, extents, taps, strides, dilations []int) core.Window
 	case "VALID":
 	case "SAME":
 		for i, extent := range extents {
-			total := max((extent-1)/strides[i]*strides[i]+(taps[i]-1)*dilations[i]+1-extent, 0)
-			w.Low[i], w.High[i] = total/2, total-total/2
+			w.Low[i], w.High[i] = dims.SamePadding(extent, taps[i], strides[i], dilations[i])
 		}
 	default:
 		core.Failf("the padding %q is neither SAME nor VALID", padding)
@@ -52,7 +52,7 @@ func TransposedWindow(forward core.Window, extents, places, taps []int) core.Win
 
 // ReverseTaps flips a filter [O taps… C] along its spatial axes.
 func ReverseTaps(b *core.Builder, w *ir.Value) *ir.Value {
-	return b.Reverse(w, sequence(1, len(Spatial(w)), 1)...)
+	return b.Reverse(w, dims.Range(1, 1+len(Spatial(w)))...)
 }
 
 // Pool combines each window of x. taps and window cover the spatial axes.

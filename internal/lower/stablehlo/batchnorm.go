@@ -2,7 +2,7 @@ package stablehlo
 
 import (
 	"github.com/quern-ml/quern/internal/dialect/core"
-	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -20,7 +20,7 @@ func (f features) along(vector *ir.Value) *ir.Value {
 }
 
 func (f features) sum(x *ir.Value) *ir.Value {
-	return f.Reduce(core.Add, x, hlo.Others(x.Rank(), []int{f.op.Int("feature_index")})...)
+	return f.Reduce(core.Add, x, dims.Others(x.Rank(), []int{f.op.Int("feature_index")})...)
 }
 
 func (f features) mean(x *ir.Value) *ir.Value {

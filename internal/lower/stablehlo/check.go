@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/tensor"
@@ -91,7 +92,7 @@ func realParts(t *tensor.Tensor) *tensor.Tensor {
 		dtype = tensor.Float32
 	}
 	parts, err := tensor.FromBytes(dtype, t.Bytes(), 2*t.Len())
-	core.Must(err)
+	fail.On(err)
 	return parts
 }
 

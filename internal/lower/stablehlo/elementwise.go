@@ -8,6 +8,7 @@ import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -36,9 +37,11 @@ var Comparisons = map[string]core.Kind{
 var otherElementwise = map[string]single{
 	"convert": convert, "uniform_dequantize": convert, "reduce_precision": reducePrecision,
 	"select": selectOp, "chlo.broadcast_select": selectOp,
-	"clamp":           func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Min(c.Max(in[1], in[0]), in[2]) },
-	"chlo.square":     func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Mul(in[0], in[0]) },
-	"chlo.conj":       func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return conjugate(c, in[0]) },
+	"clamp":       func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Min(c.Max(in[1], in[0]), in[2]) },
+	"chlo.square": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Mul(in[0], in[0]) },
+	"chlo.conj": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
+		return compose.Conjugate(&c.Builder, in[0])
+	},
 	"chlo.is_pos_inf": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return isInfinity(c, in[0]) },
 	"chlo.is_neg_inf": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 		return isInfinity(c, c.Unary(core.Neg, in[0]))
@@ -81,13 +84,6 @@ func selectOp(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 
 func isInfinity(c *lower.Context, x *ir.Value) *ir.Value {
 	return c.Binary(core.Equal, x, c.Like(x, math.Inf(1)))
-}
-
-func conjugate(c *lower.Context, x *ir.Value) *ir.Value {
-	if !x.DType().IsComplex() {
-		return x
-	}
-	return c.Binary(core.Complex, c.Unary(core.Real, x), c.Unary(core.Neg, c.Unary(core.Imag, x)))
 }
 
 // binary defines integer division by zero as XLA does: the quotient has every bit set and the remainder is x.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -42,11 +43,11 @@ func newAddressing(c *lower.Context, numbers hlo.Indexing, indices *ir.Value, sh
 // rows returns the int32 indices, of shape [batch…, window along the indexed axes…].
 // With clamp each window is moved inside the operand; otherwise entries outside it get the index just past the end.
 func (a addressing) rows(c *lower.Context, clamp bool) *ir.Value {
-	extents := tensor.Shape(hlo.Pick(a.shape, a.indexed))
+	extents := tensor.Shape(dims.Pick(a.shape, a.indexed))
 	if extents.Len() >= math.MaxInt32 {
 		core.Failf("shape %v is too large to index", a.shape)
 	}
-	shape := slices.Concat(a.batch, hlo.Pick(a.sizes, a.indexed))
+	shape := slices.Concat(a.batch, dims.Pick(a.sizes, a.indexed))
 	count := func(axis int) *ir.Value {
 		return placeAxes(c, c.Iota(tensor.Int32, shape[axis]), []int{axis}, len(shape))
 	}
@@ -55,7 +56,7 @@ func (a addressing) rows(c *lower.Context, clamp bool) *ir.Value {
 		var at *ir.Value
 		extent, size := a.shape[axis], a.sizes[axis]
 		if k := slices.Index(a.OperandBatch, axis); k >= 0 {
-			at = count(slices.Index(hlo.Others(a.indices.Rank(), []int{a.VectorAxis}), a.IndexBatch[k]))
+			at = count(slices.Index(dims.Others(a.indices.Rank(), []int{a.VectorAxis}), a.IndexBatch[k]))
 		} else if k = slices.Index(a.Map, axis); k >= 0 {
 			start := c.Reshape(c.SliceAxis(a.indices, -1, k, 1), slices.Concat(a.batch, slices.Repeat([]int{1}, len(a.indexed)))...)
 			if clamp {
@@ -102,9 +103,9 @@ func bounded(c *lower.Context, x *ir.Value, least, greatest int) *ir.Value {
 
 // places returns, for each axis of a gather's result or a scatter's update, its number among [batch…, operand axes…].
 func (a addressing) places() []int {
-	kept := hlo.Others(len(a.shape), a.Collapsed, a.OperandBatch)
+	kept := dims.Others(len(a.shape), a.Collapsed, a.OperandBatch)
 	places := make([]int, len(a.batch)+len(kept))
-	for i, axis := range hlo.Others(len(places), a.Window) {
+	for i, axis := range dims.Others(len(places), a.Window) {
 		places[axis] = i
 	}
 	for i, axis := range a.Window {
@@ -115,7 +116,7 @@ func (a addressing) places() []int {
 
 // numbered returns operand axes by their numbers among [batch…, operand axes…].
 func (a addressing) numbered(axes []int) []int {
-	return hlo.Pick(hlo.Others(len(a.batch) + len(a.shape))[len(a.batch):], axes)
+	return dims.Pick(dims.Others(len(a.batch) + len(a.shape))[len(a.batch):], axes)
 }
 
 func gather(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
@@ -127,7 +128,7 @@ func gather(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		return slices.Contains(numbers.Map, axis) && sizes[axis] != x.Shape()[axis]
 	})
 	places := a.places()
-	shape := hlo.Pick(slices.Concat(a.batch, sizes), places)
+	shape := dims.Pick(slices.Concat(a.batch, sizes), places)
 	if tensor.Shape(shape).Len() == 0 {
 		return c.Const(c.Alloc(x.DType(), shape...))
 	}
@@ -135,24 +136,15 @@ func gather(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	for _, axis := range a.indexed {
 		kept[axis] = a.shape[axis]
 	}
-	before := hlo.Others(append(slices.Clone(a.indexed), 0)[0])
-	after := hlo.Others(x.Rank(), before, a.indexed)
+	before := dims.Others(append(slices.Clone(a.indexed), 0)[0])
+	after := dims.Others(x.Rank(), before, a.indexed)
 	x = c.Transpose(c.Slice(x, make([]int, x.Rank()), kept, nil), slices.Concat(before, a.indexed, after)...)
-	x = c.Reshape(x, slices.Concat(hlo.Pick(sizes, before), []int{-1}, hlo.Pick(sizes, after))...)
-	rows := c.Reshape(a.rows(c, true), slices.DeleteFunc(slices.Concat(a.batch, hlo.Pick(sizes, a.indexed)), func(n int) bool { return n == 1 })...)
-	have := slices.Concat(a.numbered(before), hlo.Others(len(a.batch)), a.numbered(a.indexed), a.numbered(after))
+	x = c.Reshape(x, slices.Concat(dims.Pick(sizes, before), []int{-1}, dims.Pick(sizes, after))...)
+	rows := c.Reshape(a.rows(c, true), slices.DeleteFunc(slices.Concat(a.batch, dims.Pick(sizes, a.indexed)), func(n int) bool { return n == 1 })...)
+	have := slices.Concat(a.numbered(before), dims.Others(len(a.batch)), a.numbered(a.indexed), a.numbered(after))
 	have = slices.DeleteFunc(have, func(place int) bool { return !slices.Contains(places, place) })
-	taken := c.Reshape(c.Gather(x, rows, len(before), 0), hlo.Pick(slices.Concat(a.batch, sizes), have)...)
-	return c.Transpose(taken, positions(places, have)...)
-}
-
-// positions returns where each wanted entry is in have.
-func positions[T comparable](wanted, have []T) []int {
-	at := make([]int, len(wanted))
-	for i, entry := range wanted {
-		at[i] = slices.Index(have, entry)
-	}
-	return at
+	taken := c.Reshape(c.Gather(x, rows, len(before), 0), dims.Pick(slices.Concat(a.batch, sizes), have)...)
+	return c.Transpose(taken, dims.Places(have, places)...)
 }
 
 func indexSelect(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
@@ -166,7 +158,7 @@ func scatter(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	if shape.Len() == 0 || updates[0].Shape().Len() == 0 {
 		return targets
 	}
-	sizes, windowed := slices.Repeat([]int{1}, len(shape)), hlo.Others(len(shape), numbers.Collapsed, numbers.OperandBatch)
+	sizes, windowed := slices.Repeat([]int{1}, len(shape)), dims.Others(len(shape), numbers.Collapsed, numbers.OperandBatch)
 	if len(windowed) != len(numbers.Window) || updates[0].Rank() < len(windowed) {
 		core.Failf("updates of shape %v with window axes %v do not suit shape %v", updates[0].Shape(), numbers.Window, shape)
 	}
@@ -176,9 +168,9 @@ func scatter(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	a := newAddressing(c, numbers, in[n], shape, sizes, func(axis int) bool {
 		return slices.Contains(numbers.Map, axis) || sizes[axis] != shape[axis]
 	})
-	whole := hlo.Others(len(shape), a.indexed)
-	order, run := slices.Concat(a.indexed, whole), tensor.Shape(hlo.Pick(shape, whole)).Len()
-	updateOrder := positions(slices.Concat(hlo.Others(len(a.batch)), a.numbered(order)), a.places())
+	whole := dims.Others(len(shape), a.indexed)
+	order, run := slices.Concat(a.indexed, whole), tensor.Shape(dims.Pick(shape, whole)).Len()
+	updateOrder := dims.Places(a.places(), slices.Concat(dims.Range(0, len(a.batch)), a.numbered(order)))
 	updateOrder = slices.DeleteFunc(updateOrder, func(axis int) bool { return axis < 0 })
 	for i := range n {
 		targets[i] = c.Reshape(c.Transpose(targets[i], order...), -1, run)
@@ -186,7 +178,7 @@ func scatter(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	}
 	results := scatterRows(c, op.Region(0), targets, c.Reshape(a.rows(c, false), -1), updates, op.Bool("unique_indices"))
 	for i, result := range results {
-		results[i] = c.Transpose(c.Reshape(result, hlo.Pick(shape, order)...), hlo.Inverse(order)...)
+		results[i] = c.Transpose(c.Reshape(result, dims.Pick(shape, order)...), dims.Inverse(order)...)
 	}
 	return results
 }

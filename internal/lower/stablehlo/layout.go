@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
-	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/tensor"
@@ -63,11 +63,11 @@ func peel(c *lower.Context, values ...*ir.Value) (inner []*ir.Value, perm []int)
 		return v.From(core.Constant) == nil && !keepsOrder(v.Shape(), perm)
 	}
 	if len(perm) != rank || rank == 0 || slices.ContainsFunc(values, stays) {
-		return values, hlo.Others(rank)
+		return values, dims.Others(rank)
 	}
 	for _, v := range values {
 		if v.Rank() > 0 {
-			v = c.Transpose(withRank(c, v, rank), hlo.Inverse(perm)...)
+			v = c.Transpose(withRank(c, v, rank), dims.Inverse(perm)...)
 		}
 		inner = append(inner, v)
 	}
@@ -93,7 +93,7 @@ func beneath(perm, list []int) []int {
 	if len(list) != len(perm) {
 		core.Failf("%v needs %d entries", list, len(perm))
 	}
-	return hlo.Pick(list, hlo.Inverse(perm))
+	return dims.Pick(list, dims.Inverse(perm))
 }
 
 // onlyArray returns the place of the one value that is not a scalar, or −1.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -60,7 +61,7 @@ func triangularSolve(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	}
 	form := hlo.EnumOf(op, "transpose_a")
 	if form == "ADJOINT" {
-		a = conjugate(c, a)
+		a = compose.Conjugate(&c.Builder, a)
 	}
 	if (form != "NO_TRANSPOSE") == left {
 		a, isLower = swapLast(c, a), !isLower
@@ -82,7 +83,7 @@ func triangularSolve(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 
 // substitute solves in place, from the first row down if a is lower triangular and from the last up if not.
 func substitute(a, x []complex128, n int, isLower, unitDiagonal bool) {
-	order, columns := hlo.Others(n), len(x)/n
+	order, columns := dims.Others(n), len(x)/n
 	if !isLower {
 		slices.Reverse(order)
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -37,14 +39,14 @@ func dotGeneral(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 func contract(c *lower.Context, op *ir.Op, x, w *ir.Value, d hlo.Dot) *ir.Value {
 	x, w, p := factors(c, op, x, w)
 	xs, ws := x.Shape(), w.Shape()
-	xFree, wFree := hlo.Others(len(xs), d.LHSBatch, d.LHSContract), hlo.Others(len(ws), d.RHSBatch, d.RHSContract)
-	batch, rows, columns := hlo.Pick(xs, d.LHSBatch), hlo.Pick(xs, xFree), hlo.Pick(ws, wFree)
-	if !slices.Equal(batch, hlo.Pick(ws, d.RHSBatch)) || !slices.Equal(hlo.Pick(xs, d.LHSContract), hlo.Pick(ws, d.RHSContract)) {
+	xFree, wFree := dims.Others(len(xs), d.LHSBatch, d.LHSContract), dims.Others(len(ws), d.RHSBatch, d.RHSContract)
+	batch, rows, columns := dims.Pick(xs, d.LHSBatch), dims.Pick(xs, xFree), dims.Pick(ws, wFree)
+	if !slices.Equal(batch, dims.Pick(ws, d.RHSBatch)) || !slices.Equal(dims.Pick(xs, d.LHSContract), dims.Pick(ws, d.RHSContract)) {
 		core.Failf("cannot multiply shapes %v and %v", xs, ws)
 	}
 	matrices := func(v *ir.Value, batch, rows, columns []int) *ir.Value {
-		size := func(axes []int) int { return tensor.Shape(hlo.Pick(v.Shape(), axes)).Len() }
-		return c.Reshape(c.Transpose(v, slices.Concat(batch, rows, columns)...), append(hlo.Pick(v.Shape(), batch), size(rows), size(columns))...)
+		size := func(axes []int) int { return tensor.Shape(dims.Pick(v.Shape(), axes)).Len() }
+		return c.Reshape(c.Transpose(v, slices.Concat(batch, rows, columns)...), append(dims.Pick(v.Shape(), batch), size(rows), size(columns))...)
 	}
 	if len(batch) == 0 && len(rows) > 1 { // the leading axes need no flattening
 		x = matrices(x, xFree[:len(xFree)-1], xFree[len(xFree)-1:], d.LHSContract)
@@ -96,15 +98,15 @@ func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		}
 	}
 	result := contract(c, op, x, w, hlo.Dot{
-		LHSBatch: positions(batch, xLabels), RHSBatch: positions(batch, wLabels),
-		LHSContract: positions(contracted, xLabels), RHSContract: positions(contracted, wLabels),
+		LHSBatch: dims.Places(xLabels, batch), RHSBatch: dims.Places(wLabels, batch),
+		LHSContract: dims.Places(xLabels, contracted), RHSContract: dims.Places(wLabels, contracted),
 	})
-	return c.Transpose(result, positions([]byte(output), append(batch, free...))...)
+	return c.Transpose(result, dims.Places(append(batch, free...), []byte(output))...)
 }
 
 func convolution(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	layout, err := hlo.ConvLayoutOf(op)
-	core.Must(err)
+	fail.On(err)
 	x, w, p := factors(c, op, c.Transpose(in[0], layout.Input...), c.Transpose(in[1], layout.Kernel...))
 	spatial := x.Rank() - 2
 	window := windowOf(op, spatial, "rhs_dilation", "lhs_dilation")
@@ -123,7 +125,7 @@ func convolution(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		low, high := make([]int, x.Rank()), append(make([]int, spatial+1), 1)
 		x, w = c.Pad(x, c.Like(x, 0), low, high, nil), c.Pad(w, c.Like(w, 0), low, high, nil)
 	}
-	return c.Transpose(c.Conv(x, w, window, p), hlo.Inverse(layout.Output)...)
+	return c.Transpose(c.Conv(x, w, window, p), dims.Inverse(layout.Output)...)
 }
 
 func fft(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
@@ -139,7 +141,7 @@ func fft(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		return c.FFT(x, kind == "IFFT")
 	}
 	if length := lengths[len(lengths)-1]; length > 2 {
-		x = c.Concat(last, x, conjugate(c, c.Reverse(c.SliceAxis(x, last, 1, (length-1)/2), last)))
+		x = c.Concat(last, x, compose.Conjugate(&c.Builder, c.Reverse(c.SliceAxis(x, last, 1, (length-1)/2), last)))
 	}
 	return c.Unary(core.Real, c.FFT(x, true))
 }

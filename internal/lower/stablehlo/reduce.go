@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/tensor"
@@ -16,11 +17,11 @@ func reduce(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	n, axes := len(in)/2, op.Ints("dimensions")
 	values, inits := promoted(c, op, in, 0, n), promoted(c, op, in, n, n)
 	from := values[0].Shape()
-	kept := hlo.Others(len(from), axes)
-	shape := hlo.Pick(from, kept)
+	kept := dims.Others(len(from), axes)
+	shape := dims.Pick(from, kept)
 	if kind := combiner(op.Region(0)); kind != "" {
 		inner, perm := peel(c, values[0])
-		result := c.Reshape(c.Transpose(c.Reduce(kind, inner[0], hlo.Pick(perm, axes)...), perm...), shape...)
+		result := c.Reshape(c.Transpose(c.Reduce(kind, inner[0], dims.Pick(perm, axes)...), perm...), shape...)
 		return []*ir.Value{withInit(c, kind, inits[0], result)}
 	}
 	if kind := extremeSought(c, op, values, inits); kind != "" && from.Len() > 0 {
@@ -32,7 +33,7 @@ func reduce(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		return []*ir.Value{c.Reshape(best, shape...), c.Reshape(c.Convert(c.ArgReduce(seek, key, axes[0]), inits[1].DType()), shape...)}
 	}
 	slices.Sort(axes)
-	count := tensor.Shape(hlo.Pick(from, axes)).Len()
+	count := tensor.Shape(dims.Pick(from, axes)).Len()
 	values = each(values, func(x *ir.Value) *ir.Value {
 		return c.Reshape(c.Transpose(x, slices.Concat(axes, kept)...), append([]int{count}, shape...)...)
 	})

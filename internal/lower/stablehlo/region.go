@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -63,14 +64,14 @@ func apply(c *lower.Context, region *ir.Region, args ...*ir.Value) []*ir.Value {
 	for _, arg := range args {
 		shape, _ = tensor.Broadcast(shape, arg.Shape())
 	}
-	core.Must(c.Cancel.Err())
+	fail.On(c.Cancel.Err())
 	stretched := func(v *ir.Value) *ir.Value { return c.Broadcast(v, shape...) }
 	if shape.Len() == 0 {
 		return each(region.Entry().Last().Operands(), func(v *ir.Value) *ir.Value { return c.Const(c.Alloc(v.DType(), shape...)) })
 	}
 	if isElementwise(c, region, 0) {
 		results, err := c.Region(region, args...)
-		core.Must(err)
+		fail.On(err)
 		return each(results, stretched)
 	}
 	args = each(args, func(v *ir.Value) *ir.Value { return c.Reshape(stretched(v), -1) })

@@ -10,6 +10,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -26,8 +27,12 @@ var specialFunctions = map[string]struct {
 
 var formulas = map[string]func(c *lower.Context, x *ir.Value) *ir.Value{
 	"atan": func(c *lower.Context, x *ir.Value) *ir.Value { return c.Binary(core.Atan2, x, c.Like(x, 1)) },
-	"asin": func(c *lower.Context, x *ir.Value) *ir.Value { return c.Binary(core.Atan2, x, otherLeg(c, x)) },
-	"acos": func(c *lower.Context, x *ir.Value) *ir.Value { return c.Binary(core.Atan2, otherLeg(c, x), x) },
+	"asin": func(c *lower.Context, x *ir.Value) *ir.Value {
+		return c.Binary(core.Atan2, x, compose.OtherLeg(&c.Builder, x))
+	},
+	"acos": func(c *lower.Context, x *ir.Value) *ir.Value {
+		return c.Binary(core.Atan2, compose.OtherLeg(&c.Builder, x), x)
+	},
 	"atanh": func(c *lower.Context, x *ir.Value) *ir.Value {
 		return c.Mul(c.Sub(c.Unary(core.Log1p, x), c.Unary(core.Log1p, c.Unary(core.Neg, x))), c.Like(x, 0.5))
 	},
@@ -46,11 +51,6 @@ func widened(c *lower.Context, x *ir.Value) *ir.Value {
 		return x
 	}
 	return c.Convert(x, tensor.Float32)
-}
-
-// otherLeg is √(1 − x²).
-func otherLeg(c *lower.Context, x *ir.Value) *ir.Value {
-	return c.Unary(core.Sqrt, c.Mul(c.Sub(c.Like(x, 1), x), c.Add(c.Like(x, 1), x)))
 }
 
 // halfExp is exp(x) ÷ 2, without overflowing early.

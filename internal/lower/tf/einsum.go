@@ -5,6 +5,8 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -18,7 +20,7 @@ type labelled struct {
 }
 
 func (x labelled) extents(labels []rune) tensor.Shape {
-	shape := tf.Places(x.labels, labels)
+	shape := dims.Places(x.labels, labels)
 	for i, axis := range shape {
 		shape[i] = x.Shape()[axis]
 	}
@@ -26,7 +28,7 @@ func (x labelled) extents(labels []rune) tensor.Shape {
 }
 
 func (x labelled) arrange(b *core.Builder, groups ...[]rune) *ir.Value {
-	return b.Transpose(x.Value, tf.Places(x.labels, slices.Concat(groups...))...)
+	return b.Transpose(x.Value, dims.Places(x.labels, slices.Concat(groups...))...)
 }
 
 func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
@@ -35,7 +37,7 @@ func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		ranks[i] = x.Rank()
 	}
 	e, err := tf.ParseEquation(op.Str("equation"), ranks...)
-	core.Must(err)
+	fail.On(err)
 	terms := make([]labelled, len(in))
 	for i, x := range in {
 		others := slices.Concat(slices.Concat(e.Inputs[:i]...), slices.Concat(e.Inputs[i+1:]...), e.Output)
@@ -68,7 +70,7 @@ func takeDiagonals(b *core.Builder, x labelled) labelled {
 func sumOut(b *core.Builder, x labelled, needed []rune) labelled {
 	summed := tf.Pick(x.labels, func(label rune) bool { return !slices.Contains(needed, label) })
 	kept := tf.Pick(x.labels, func(label rune) bool { return slices.Contains(needed, label) })
-	return labelled{compose.Reduce(b, core.Add, x.Value, tf.Places(x.labels, summed), false), kept}
+	return labelled{compose.Reduce(b, core.Add, x.Value, dims.Places(x.labels, summed), false), kept}
 }
 
 func contract(b *core.Builder, e tf.Equation, x, y labelled) labelled {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfrt"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/tensor"
@@ -31,7 +32,7 @@ func mapFn(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		}
 		var err error
 		heads, err = c.RunHeads(region, tail, args)
-		core.Must(err)
+		fail.On(err)
 	}
 	defer func(outer ir.Mapping) { c.Values = outer }(c.Values)
 	for i, values := range heads {
@@ -48,7 +49,7 @@ func mapFn(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 
 // finishIteration runs a body from op on. It waits for lists[k] on argument 2k, and hands it on through argument 2k+1.
 func finishIteration(c *lower.Context, op *ir.Op, lists []*ir.Value) {
-	core.Must(c.Cancel.Err())
+	fail.On(c.Cancel.Err())
 	received := slices.Clone(lists)
 	for ; op.Next() != nil; op = op.Next() {
 		switch {
@@ -57,7 +58,7 @@ func finishIteration(c *lower.Context, op *ir.Op, lists []*ir.Value) {
 		case op.Is(tfrt.Fulfil):
 			lists[op.Operand(0).Index()/2] = c.Values[op.Operand(1)]
 		default:
-			core.Must(c.Op(op))
+			fail.On(c.Op(op))
 		}
 	}
 }

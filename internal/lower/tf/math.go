@@ -71,8 +71,8 @@ var mathRules = single{
 	"IsInf": unary(func(b *core.Builder, x *ir.Value) *ir.Value {
 		return b.Binary(core.Equal, b.Unary(core.Abs, x), b.Like(x, math.Inf(1)))
 	}),
-	"Asin": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, x, otherLeg(b, x)) }),
-	"Acos": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, otherLeg(b, x), x) }),
+	"Asin": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, x, compose.OtherLeg(b, x)) }),
+	"Acos": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, compose.OtherLeg(b, x), x) }),
 	"Atan": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, x, b.Like(x, 1)) }),
 	"Sinh": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(b.Unary(core.Tanh, x), cosh(b, x)) }),
 	"Cosh": unary(cosh),
@@ -92,7 +92,7 @@ var mathRules = single{
 	"Lgamma": inGo(func(x float64) float64 { value, _ := math.Lgamma(x); return value }),
 	"Erfinv": inGo(math.Erfinv),
 	"Ndtri":  inGo(func(p float64) float64 { return -math.Sqrt2 * math.Erfcinv(2*p) }),
-	"Conj":   unary(conjugate),
+	"Conj":   unary(compose.Conjugate),
 	"Angle": unary(func(b *core.Builder, x *ir.Value) *ir.Value {
 		return b.Binary(core.Atan2, b.Unary(core.Imag, x), b.Unary(core.Real, x))
 	}),
@@ -161,19 +161,7 @@ var mathRules = single{
 
 func square(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(x, x) }
 
-func squaredNorm(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(x, conjugate(b, x)) }
-
-func conjugate(b *core.Builder, x *ir.Value) *ir.Value {
-	if !x.DType().IsComplex() {
-		return x
-	}
-	return b.Binary(core.Complex, b.Unary(core.Real, x), b.Unary(core.Neg, b.Unary(core.Imag, x)))
-}
-
-// otherLeg returns √(1 − x²), in a form that stays exact near 1.
-func otherLeg(b *core.Builder, x *ir.Value) *ir.Value {
-	return b.Unary(core.Sqrt, b.Mul(b.Sub(b.Like(x, 1), x), b.Add(b.Like(x, 1), x)))
-}
+func squaredNorm(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(x, compose.Conjugate(b, x)) }
 
 // cosh halves inside the exponent, so that it overflows no sooner than its result.
 func cosh(b *core.Builder, x *ir.Value) *ir.Value {

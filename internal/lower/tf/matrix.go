@@ -18,7 +18,7 @@ var matrixRules = single{
 	"BatchMatMul BatchMatMulV2 BatchMatMulV3": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		operand := func(i int, adjoint string) *ir.Value {
 			if op.Bool(adjoint) {
-				return conjugate(&c.Builder, asResult(c, op, 0, in[i]))
+				return compose.Conjugate(&c.Builder, asResult(c, op, 0, in[i]))
 			}
 			return asResult(c, op, 0, in[i])
 		}
@@ -142,7 +142,7 @@ func adjointIf(c *lower.Context, op *ir.Op, x *ir.Value) *ir.Value {
 	if !op.Bool("adjoint") {
 		return x
 	}
-	return conjugate(&c.Builder, compose.MoveAxis(&c.Builder, x, -1, -2))
+	return compose.Conjugate(&c.Builder, compose.MoveAxis(&c.Builder, x, -1, -2))
 }
 
 // solve is Gauss-Jordan elimination with partial pivoting.
@@ -181,7 +181,7 @@ func cholesky(b *core.Builder, a *ir.Value) *ir.Value {
 		column := b.SliceAxis(a, -1, k, 1)
 		column = b.Div(column, b.Unary(core.Sqrt, b.SliceAxis(column, -2, k, 1)))
 		columns[k] = b.Select(b.Binary(core.Less, rows, b.Int(tensor.Int32, k)), b.Like(a, 0), column)
-		a = b.Sub(a, b.Mul(columns[k], conjugate(b, compose.MoveAxis(b, columns[k], -1, -2))))
+		a = b.Sub(a, b.Mul(columns[k], compose.Conjugate(b, compose.MoveAxis(b, columns[k], -1, -2))))
 	}
 	return b.Concat(-1, columns...)
 }

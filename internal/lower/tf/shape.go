@@ -61,7 +61,7 @@ var shapeRules = single{
 	},
 	"Transpose": transpose,
 	"ConjugateTranspose": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
-		return conjugate(&c.Builder, transpose(c, op, in))
+		return compose.Conjugate(&c.Builder, transpose(c, op, in))
 	},
 	"ExpandDims": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 		return compose.ExpandDims(&c.Builder, in[0], c.KnownInt(in[1]))

@@ -51,6 +51,6 @@ func inverseRealFourier(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 	for axis := first; axis < end; axis++ {
 		x = fourierAlong(b, x, axis, true)
 	}
-	mirrored := conjugate(b, c.Reverse(c.SliceAxis(x, end, 1, (n-1)/2), end))
+	mirrored := compose.Conjugate(b, c.Reverse(c.SliceAxis(x, end, 1, (n-1)/2), end))
 	return c.Unary(core.Real, c.FFT(c.Concat(end, x, mirrored), true))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/flexbuffer"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
@@ -33,7 +34,7 @@ func custom(c call) *ir.Value {
 // structOptions reads options that are a C struct of int32s, whose first is TFLite's padding enum.
 func (c call) structOptions(count int) (padding string, fields []int) {
 	data, err := tfl.CustomOptions(c.op)
-	core.Must(err)
+	fail.On(err)
 	if len(data) < 4*count {
 		core.Failf("the options have %d bytes, not %d", len(data), 4*count)
 	}
@@ -46,9 +47,9 @@ func (c call) structOptions(count int) (padding string, fields []int) {
 // mapOptions reads options that are a FlexBuffers map.
 func (c call) mapOptions() map[string]float64 {
 	data, err := tfl.CustomOptions(c.op)
-	core.Must(err)
+	fail.On(err)
 	options, err := flexbuffer.Numbers(data)
-	core.Must(err)
+	fail.On(err)
 	for name, value := range options {
 		if math.Abs(value) > math.MaxInt32 && name != "nms_score_threshold" || math.IsNaN(value) {
 			core.Failf("the option %q is out of range", name)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -13,7 +14,7 @@ import (
 
 const none = "NONE"
 
-func (c call) activation() string { return cmp.Or(c.op.Str("fused_activation_function"), none) }
+func (c call) activation() string { return cmp.Or(c.op.Str(tfl.Activation), none) }
 
 // limits returns the range that an activation clamps to.
 func limits(activation string) (least, greatest float64) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -120,7 +121,7 @@ func (c call) widenInt4(w *ir.Value) *ir.Value {
 
 func (c call) sameBytes(t *tensor.Tensor, dtype tensor.DType) *ir.Value {
 	view, err := tensor.FromBytes(dtype, t.Bytes(), t.Shape()...)
-	core.Must(err)
+	fail.On(err)
 	return c.Const(view)
 }
 

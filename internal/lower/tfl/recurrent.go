@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -79,7 +80,7 @@ func (c call) scan(s sequence, inputs *ir.Value, step func(input *ir.Value) *ir.
 		c.Defer()
 	}
 	for t := range outputs {
-		core.Must(c.Cancel.Err())
+		fail.On(c.Cancel.Err())
 		if s.backward {
 			t = len(outputs) - 1 - t
 		}

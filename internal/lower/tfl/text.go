@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -39,7 +40,7 @@ func skipGram(c call) *ir.Value {
 		}
 	}
 	for i := 0; i < len(words) && len(words) >= size; i++ {
-		core.Must(c.Cancel.Err())
+		fail.On(c.Cancel.Err())
 		extend(words[i], 1, i)
 	}
 	return c.Const(tensor.Of(grams))
@@ -58,7 +59,7 @@ func lshProjection(c call) *ir.Value {
 	}
 	bits, key := make([]int32, len(seeds)), make([]byte, 4+len(data)/rows)
 	for i, seed := range seeds {
-		core.Must(c.Cancel.Err())
+		fail.On(c.Cancel.Err())
 		binary.LittleEndian.PutUint32(key, math.Float32bits(seed))
 		score := 0.0
 		for row := range rows {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -86,8 +87,8 @@ func isVariable(v *ir.Value) bool {
 
 // foldable reports whether constants could stand for op. Ops that say how weights are stored must stay.
 func foldable(op *ir.Op) bool {
-	if len(op.Results()) == 0 || op.Has(ir.Constant) || !rewrite.Pure(op) && !op.Is("tf.Empty") || captures(op) || startsState(op) ||
-		op.Str("fused_activation_function") == "SIGN_BIT" || // runtimes disagree on what it means
+	if len(op.Results()) == 0 || op.Has(ir.Constant) || !rewrite.Pure(op) && !op.Is("tf.Empty") || len(op.Captured()) > 0 || startsState(op) ||
+		op.Str(tfl.Activation) == "SIGN_BIT" || // runtimes disagree on what it means
 		op.Is("tfl.dequantize", "tfl.densify", "tfl.fake_quant") || strings.HasPrefix(op.Name(), "quant") ||
 		strings.HasPrefix(op.Name(), "tf.FakeQuant") || strings.HasPrefix(op.Name(), "tf.QuantizeAndDequantize") ||
 		strings.HasPrefix(op.Name(), "tf.StatelessRandom") {
@@ -107,17 +108,6 @@ func startsState(op *ir.Op) bool {
 		copies := use.Op.Is("tfl.concatenation") && len(use.Op.Operands()) == 1
 		return slices.Contains(tfl.StateOperands(use.Op), use.Index) || copies && startsState(use.Op)
 	})
-}
-
-// captures reports whether op's regions use a value from outside.
-func captures(op *ir.Op) (found bool) {
-	if len(op.Regions()) > 0 {
-		op.Walk(func(inner *ir.Op) {
-			outside := func(v *ir.Value) bool { return !v.Block().Parent().Within(op) }
-			found = found || inner != op && slices.ContainsFunc(inner.Operands(), outside)
-		})
-	}
-	return found
 }
 
 // foldSplats computes one element of an elementwise op whose operands each repeat one element.
@@ -159,7 +149,7 @@ func foldDense(op *ir.Op, rules []lower.Rules) []ir.DenseAttr {
 	}
 	var values []ir.DenseAttr
 	for i, t := range evaluate(op, operands, room, rules) {
-		if declared := op.Result(i).Shape(); op.Result(i).Tensor().Static() && slices.Equal(withoutOnes(declared), withoutOnes(t.Shape())) {
+		if declared := op.Result(i).Shape(); op.Result(i).Tensor().Static() && slices.Equal(dims.WithoutOnes(declared), dims.WithoutOnes(t.Shape())) {
 			t = t.Reshape(declared...)
 		}
 		if computed += len(t.Bytes()); computed > room || !fits(op.Result(i), t.DType(), t.Shape()) {
@@ -168,10 +158,6 @@ func foldDense(op *ir.Op, rules []lower.Rules) []ir.DenseAttr {
 		values = append(values, compact(ir.DenseOf(ir.Tensor(op.Result(i).Elem(), t.Shape()...), t)))
 	}
 	return values
-}
-
-func withoutOnes(shape tensor.Shape) []int {
-	return slices.DeleteFunc(slices.Clone(shape), func(extent int) bool { return extent == 1 })
 }
 
 // roomForResults returns how many bytes the folded results may take, which is negative if op must stay.
@@ -227,7 +213,7 @@ func evaluate(op *ir.Op, operands []*tensor.Tensor, room int, rules []lower.Rule
 
 // fits reports whether a computed value agrees with the declared type.
 func fits(result *ir.Value, dtype tensor.DType, shape tensor.Shape) bool {
-	return result.DType() == dtype && Compatible(result.Tensor(), ir.Tensor(result.Elem(), shape...))
+	return result.DType() == dtype && ir.Compatible(result.Tensor(), ir.Tensor(result.Elem(), shape...))
 }
 
 // compact keeps one element of a large splat.

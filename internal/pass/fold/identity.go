@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -57,15 +58,10 @@ func IsSplat(v *ir.Value, value float64) bool {
 	return ok && plain && v.DType() != tensor.String && !v.DType().IsComplex() && dense.Splat() && dense.Stored().Float(0) == value
 }
 
-func hasActivation(op *ir.Op) bool {
-	activation := op.Str("fused_activation_function")
-	return activation != "" && activation != "NONE"
-}
-
 // x + 0 → x, x × 1 → x and the like, where the constant does not stretch x
 func dropNeutral(op *ir.Op, side int, neutral float64) bool {
 	x, constant := op.Operand(1-side), op.Operand(side)
-	if !IsSplat(constant, neutral) || hasActivation(op) || x.Type != op.Result(0).Type {
+	if !IsSplat(constant, neutral) || tfl.Activated(op) || x.Type != op.Result(0).Type {
 		return false
 	}
 	dense, _ := constant.Dense()
@@ -76,7 +72,7 @@ func dropNeutral(op *ir.Op, side int, neutral float64) bool {
 // x × 0 → 0, except for floats, where x may be infinite or NaN
 func timesZero(b *ir.Builder, op *ir.Op) bool {
 	result := op.Result(0)
-	if result.DType().IsFloat() || !result.Tensor().Static() || hasActivation(op) {
+	if result.DType().IsFloat() || !result.Tensor().Static() || tfl.Activated(op) {
 		return false
 	}
 	zero := slices.IndexFunc(op.Operands(), func(v *ir.Value) bool { return v.Type == result.Type && IsSplat(v, 0) })

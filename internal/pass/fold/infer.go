@@ -77,7 +77,7 @@ func (s *inference) lookup(values []*ir.Value) []fact {
 func (s *inference) record(values []*ir.Value, facts []fact) {
 	for i, v := range values {
 		var f fact
-		if len(facts) == len(values) && Compatible(v.Tensor(), facts[i].typ) {
+		if len(facts) == len(values) && ir.Compatible(v.Tensor(), facts[i].typ) {
 			f = facts[i]
 		}
 		f.typ = Refine(v.Tensor(), f.typ)

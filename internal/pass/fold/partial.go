@@ -109,9 +109,9 @@ func (s *inference) direct(op *ir.Op, in []fact) fact {
 		"tfl.random_uniform", "tfl.random_standard_normal":
 		return fact{typ: in[0].asShape()}
 	case "tf.ReadVariableOp":
-		return fact{typ: Held(x)}
+		return fact{typ: heldType(x)}
 	case "tf.ResourceGather":
-		if held, batch := Held(x), op.Int("batch_dims"); held.Rank() > batch && last.typ.Ranked() {
+		if held, batch := heldType(x), op.Int("batch_dims"); held.Rank() > batch && last.typ.Ranked() {
 			return fact{typ: held.WithShape(slices.Concat(last.typ.Shape(), held.Shape()[batch+1:])...)}
 		}
 	case "tf.Where", "tfl.where":

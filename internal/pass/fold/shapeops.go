@@ -3,6 +3,7 @@ package fold
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -35,15 +36,12 @@ func sizeOf(t ir.TensorType) *tensor.Tensor {
 	return tensor.Scalar(int64(t.Shape().Len()))
 }
 
-func heldShape(t ir.TensorType) *tensor.Tensor { return shapeOf(Held(t)) }
+func heldShape(t ir.TensorType) *tensor.Tensor { return shapeOf(heldType(t)) }
 
-// Held returns the type of what a resource or a list holds, which is unranked if the type does not say.
-func Held(t ir.Type) ir.TensorType {
-	if named, ok := ir.ElemOf(t).(ir.NamedType); ok && len(named.Params()) == 1 {
-		held, _ := named.Params()[0].(ir.TensorType)
-		return held
-	}
-	return ir.TensorType{}
+// heldType returns the type of what a resource or a list holds, which is unranked if the type does not say.
+func heldType(t ir.Type) ir.TensorType {
+	held, _ := tf.Held(t)
+	return held
 }
 
 func shapePatterns() []rewrite.Pattern {

@@ -6,16 +6,10 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 )
 
-// Compatible reports whether some shape fits both types.
-func Compatible(a, b ir.TensorType) bool {
-	agree := func(m, n int) bool { return m == n || m == ir.Dynamic || n == ir.Dynamic }
-	return !a.Ranked() || !b.Ranked() || slices.EqualFunc(a.Shape(), b.Shape(), agree)
-}
-
 // Refine returns a with the open parts of its shape filled in from b, or a itself if they disagree.
 func Refine(a, b ir.TensorType) ir.TensorType {
 	switch {
-	case !b.Ranked() || a.Static() || !Compatible(a, b):
+	case !b.Ranked() || a.Static() || !ir.Compatible(a, b):
 		return a
 	case !a.Ranked():
 		return b.WithElem(a.Elem())
@@ -51,14 +45,7 @@ func broadcast(operands []fact) ir.TensorType {
 		if !operand.typ.Ranked() {
 			return ir.TensorType{}
 		}
-		extents := operand.typ.Shape()
-		shape = slices.Concat(slices.Repeat([]int{1}, max(len(extents)-len(shape), 0)), shape)
-		tail := shape[len(shape)-len(extents):]
-		for axis, extent := range extents {
-			if tail[axis] == 1 || tail[axis] == ir.Dynamic && extent != 1 {
-				tail[axis] = extent
-			}
-		}
+		shape = ir.BroadcastShapes(shape, operand.typ.Shape())
 	}
 	return ir.Tensor(nil, shape...)
 }

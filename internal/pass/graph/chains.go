@@ -93,7 +93,7 @@ func (plan *chainPlan) group(a *analysis, perDevice bool) bool {
 	sets := resourceSets{}
 	var islands []*ir.Op
 	var firsts []resource
-	for _, island := range opsOf(plan.graph.Body()) {
+	for _, island := range plan.graph.Body().Leading() {
 		accesses := slices.DeleteFunc(a.effects(island), func(each access) bool { return each.fresh() })
 		if len(accesses) == 0 {
 			continue
@@ -198,7 +198,7 @@ func (plan *chainPlan) rewriteBody() {
 func ancestors(node *ir.Op) map[*ir.Op]bool {
 	found := map[*ir.Op]bool{}
 	for work := []*ir.Op{node}; len(work) > 0; work = work[1:] {
-		for _, v := range captured(work[0]) {
+		for _, v := range work[0].Inputs() {
 			if op := v.Op(); op != nil && op.Block() == node.Block() && !found[op] {
 				work, found[op] = append(work, op), true
 			}

@@ -18,16 +18,16 @@ const (
 // formClusters gathers the ops that are marked for one TPU computation into a cluster, which it replicates as their metadata says.
 func formClusters(module *ir.Op) error {
 	// A constant may be shared among clusters and the host, so it belongs to none.
-	for _, constant := range find(module, "tf.Const") {
+	for _, constant := range module.Find("tf.Const") {
 		removeAttrs(constant, clusterName, clusterDevice)
 	}
 	// Every order is worked out first, since forming clusters outdates the analysis.
 	a := analyze(module)
 	var blocks []*ir.Block
 	var orders []map[*ir.Op][]*ir.Op
-	for _, holder := range find(module, ir.FuncOp, tfexecutor.Island) {
+	for _, holder := range module.Find(ir.FuncOp, tfexecutor.Island) {
 		for _, b := range holder.Region(0).Blocks() {
-			blocks, orders = append(blocks, b), append(orders, order(opsOf(b), a.effects))
+			blocks, orders = append(blocks, b), append(orders, order(b.Leading(), a.effects))
 		}
 	}
 	for i, b := range blocks {
@@ -35,7 +35,7 @@ func formClusters(module *ir.Op) error {
 			return err
 		}
 	}
-	for _, op := range find(module, "tf.TPUReplicatedInput", "tf.TPUReplicatedOutput") {
+	for _, op := range module.Find("tf.TPUReplicatedInput", "tf.TPUReplicatedOutput") {
 		if !op.Used() {
 			op.Erase()
 		} else if len(op.Operands()) == 1 && len(op.Results()) == 1 {
@@ -138,10 +138,10 @@ func followersOf(members []*ir.Op, before map[*ir.Op][]*ir.Op) (followers []*ir.
 	needs := func(op *ir.Op) (earlier []*ir.Op) {
 		op.Walk(func(inner *ir.Op) {
 			for _, other := range before[inner] {
-				earlier = append(earlier, ancestorIn(b, other))
+				earlier = append(earlier, b.Holder(other))
 			}
 			for _, v := range inner.Operands() {
-				earlier = append(earlier, ancestorIn(b, v.Op()))
+				earlier = append(earlier, b.Holder(v.Op()))
 			}
 		})
 		return earlier

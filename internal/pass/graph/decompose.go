@@ -24,7 +24,7 @@ func decomposeEverywhere(module *ir.Op) error { return rewrite.Apply(module, dec
 // decomposeInClusters decomposes the ops in clusters, and in every function that a cluster can reach.
 func decomposeInClusters(module *ir.Op) error {
 	unreached := ir.Symbols(module)
-	roots := find(module, tfdevice.Cluster)
+	roots := module.Find(tfdevice.Cluster)
 	for i := 0; i < len(roots); i++ {
 		roots[i].Walk(func(op *ir.Op) {
 			op.SymbolsUsed(func(name string) {

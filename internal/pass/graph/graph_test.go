@@ -140,7 +140,7 @@ func TestMapFnGivesWhatItsLoopGives(t *testing.T) {
 	want := run(t, passtest.Parse(t, mapLoopText(t)), runner.Options{}, x)[0]
 	for _, threads := range []int{1, 3} {
 		module := apply(t, passtest.Parse(t, mapLoopText(t)), "tf-mlrt-while-to-map-fn")
-		if got := run(t, module, runner.Options{Threads: threads}, x)[0]; !got.Equal(want) || len(find(module, "tf.While")) > 0 {
+		if got := run(t, module, runner.Options{Threads: threads}, x)[0]; !got.Equal(want) || len(module.Find("tf.While")) > 0 {
 			t.Errorf("with %d threads: got %v, want %v, from\n%v", threads, got.Floats(), want.Floats(), module)
 		}
 	}

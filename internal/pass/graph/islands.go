@@ -14,11 +14,11 @@ func splitIslands(module *ir.Op) error {
 	known := func(op *ir.Op) []access {
 		return slices.DeleteFunc(a.effects(op), func(each access) bool { return each.resource == anyResource })
 	}
-	for _, island := range find(module, tfexecutor.Island) {
+	for _, island := range module.Find(tfexecutor.Island) {
 		if tfexecutor.Wrapped(island) != nil || island.Body().First() == island.Body().Last() {
 			continue
 		}
-		b, ops := ir.Before(island), opsOf(island.Body())
+		b, ops := ir.Before(island), island.Body().Leading()
 		before := order(ops, known)
 		controls := map[*ir.Op]*ir.Value{}
 		all := island.Operands()
@@ -48,8 +48,8 @@ func splitIslands(module *ir.Op) error {
 // updateControlEdges adds the control edges that keep the islands' side effects in the order of the text, and makes the graph wait for them.
 func updateControlEdges(module *ir.Op) error {
 	a := analyze(module)
-	for _, graph := range find(module, tfexecutor.Graph) {
-		islands := opsOf(graph.Body())
+	for _, graph := range module.Find(tfexecutor.Graph) {
+		islands := graph.Body().Leading()
 		before := order(islands, a.effects)
 		for _, island := range islands {
 			await(island, before[island])

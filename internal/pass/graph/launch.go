@@ -6,12 +6,13 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfdevice"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
 // launchesToAttributes is launch(device){ops} → the ops, each with that device.
 func launchesToAttributes(module *ir.Op) error {
-	for _, launch := range find(module, tfdevice.Launch) {
+	for _, launch := range module.Find(tfdevice.Launch) {
 		var err error
 		launch.Walk(func(op *ir.Op) {
 			if err == nil && op.Def.Dialect() == "tf" {
@@ -45,7 +46,7 @@ func place(op, launch *ir.Op) error {
 // outlineAll is op{body} → a call of a new function with that body.
 func outlineAll(module *ir.Op, name, callName string) error {
 	symbols := ir.NewSymbolTable(module)
-	for _, op := range find(module, name) {
+	for _, op := range module.Find(name) {
 		if op.Body() == nil || len(op.Body().Last().Operands()) != len(op.Results()) {
 			return op.Errorf("does not return a value for each result")
 		}
@@ -62,7 +63,7 @@ func outlineAll(module *ir.Op, name, callName string) error {
 func rewriteToXlaLaunch(module *ir.Op) error {
 	symbols, users := ir.NewSymbolTable(module), ir.SymbolUsers(module)
 	launched := map[string]string{}
-	for _, op := range find(module, tfdevice.ClusterFunc) {
+	for _, op := range module.Find(tfdevice.ClusterFunc) {
 		name := op.Str("func")
 		fn := symbols.Get(name)
 		if !fn.Is(ir.FuncOp) || fn.Body() == nil || len(fn.Body().Args()) != len(op.Operands()) {
@@ -82,13 +83,13 @@ func rewriteToXlaLaunch(module *ir.Op) error {
 				fn = privateCopy(fn, ir.Mapping{})
 				symbols.Add(fn)
 			}
-			setArgs(fn.Body(), pick(fn.Body().Args(), places))
+			setArgs(fn.Body(), dims.Pick(fn.Body().Args(), places))
 		}
 		if launched[name] == "" {
 			launched[name] = fn.Symbol()
 		}
 		attrs := ir.Attrs{"function": ir.SymbolAttr(launched[name]), "operandSegmentSizes": ir.I32Array(0, len(data), len(resources))}
-		launch := ir.Before(op).Op("tf.XlaLaunch", ir.TypesOf(op.Results()), attrs, pick(op.Operands(), places)...)
+		launch := ir.Before(op).Op("tf.XlaLaunch", ir.TypesOf(op.Results()), attrs, dims.Pick(op.Operands(), places)...)
 		for _, entry := range op.Attrs {
 			if entry.Name == "device" || entry.Name[0] == '_' {
 				launch.SetAttr(entry.Name, entry.Value)

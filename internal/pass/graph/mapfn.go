@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfrt"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -22,7 +23,7 @@ func whilesToMapFns(module *ir.Op) error {
 	a, symbols := analyze(module), ir.NewSymbolTable(module)
 	made := map[*ir.Op]*ir.Op{}
 	for work := ir.Funcs(module); len(work) > 0; work = work[1:] {
-		for _, loop := range find(work[0], "tf.While") {
+		for _, loop := range work[0].Find("tf.While") {
 			calls, ok := a.calls(loop)
 			if !ok {
 				continue
@@ -119,7 +120,7 @@ func (m *mapLoop) independent(a *analysis) bool {
 			written[each.resource] = true
 		}
 	}
-	for _, op := range opsOf(m.body.Body()) {
+	for _, op := range m.body.Body().Leading() {
 		conflicts := func(each access) bool { return each.write && !each.fresh() || written[each.resource] }
 		if !slices.Contains(m.writes, op) && slices.ContainsFunc(a.effects(op), conflicts) {
 			return false
@@ -201,7 +202,7 @@ func (m *mapLoop) newBody() *ir.Op {
 	fn.SetAttr("res_attrs", nil)
 	body, old := fn.Body(), fn.Body().Args()
 	body.Last().SetOperands()
-	for _, identity := range find(fn, "tf.Identity") {
+	for _, identity := range fn.Find("tf.Identity") {
 		if !slices.ContainsFunc(identity.Result(0).Uses(), func(use ir.Use) bool { return use.Op.Def.Dialect() != "tf" }) {
 			identity.Replace(identity.Operand(0))
 		}
@@ -218,14 +219,14 @@ func (m *mapLoop) newBody() *ir.Op {
 	for k, write := range m.writes {
 		b.Op(tfrt.Fulfil, nil, nil, args[2*k+1], copies[write.Result(0)])
 	}
-	setArgs(body, slices.Concat(args, pick(old, []int{m.counter, m.index}), pick(old, m.fixed)))
+	setArgs(body, slices.Concat(args, dims.Pick(old, []int{m.counter, m.index}), dims.Pick(old, m.fixed)))
 	return fn
 }
 
 func (m *mapLoop) replace(loop *ir.Op, size *ir.Value, body *ir.Op) {
-	b, lists := ir.Before(loop), pick(loop.Results(), m.lists)
+	b, lists := ir.Before(loop), dims.Pick(loop.Results(), m.lists)
 	attrs := ir.Attrs{"body_fn": ir.SymbolAttr(body.Symbol()), tfrt.ListCount: ir.I32Attr(len(lists))}
-	operands := slices.Concat([]*ir.Value{size}, pick(loop.Operands(), m.lists), pick(loop.Operands(), m.fixed))
+	operands := slices.Concat([]*ir.Value{size}, dims.Pick(loop.Operands(), m.lists), dims.Pick(loop.Operands(), m.fixed))
 	for k, v := range b.Op(tfrt.MapFn, ir.TypesOf(lists), attrs, operands...).Results() {
 		lists[k].ReplaceUses(v)
 	}

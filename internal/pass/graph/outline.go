@@ -6,43 +6,6 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 )
 
-// opsOf returns a block's ops without its terminator.
-func opsOf(b *ir.Block) []*ir.Op {
-	ops := slices.Collect(b.Ops())
-	return ops[:max(len(ops)-1, 0)]
-}
-
-// find returns the ops inside root that have one of the names, innermost first.
-func find(root *ir.Op, names ...string) (found []*ir.Op) {
-	root.Walk(func(op *ir.Op) {
-		if op.Is(names...) {
-			found = append(found, op)
-		}
-	})
-	return found
-}
-
-// ancestorIn returns op or the op around it that is in b, or nil.
-func ancestorIn(b *ir.Block, op *ir.Op) *ir.Op {
-	for op != nil && op.Block() != b {
-		op = op.Parent()
-	}
-	return op
-}
-
-// captured returns the values from outside that op and the ops in it use, in the order of first use.
-func captured(op *ir.Op) (values []*ir.Value) {
-	seen := map[*ir.Value]bool{}
-	op.Walk(func(inner *ir.Op) {
-		for _, v := range inner.Operands() {
-			if !seen[v] && !v.Block().Parent().Within(op) {
-				values, seen[v] = append(values, v), true
-			}
-		}
-	})
-	return values
-}
-
 // enclose moves ops of one block into the region of a new op, which takes the place of the last and gives what is used outside.
 func enclose(ops []*ir.Op, name, terminator string) *ir.Op {
 	last := ops[len(ops)-1]
@@ -69,24 +32,17 @@ func enclose(ops []*ir.Op, name, terminator string) *ir.Op {
 
 // dissolve replaces an op with the contents of its one block.
 func dissolve(op *ir.Op) {
-	for _, inner := range opsOf(op.Body()) {
+	for _, inner := range op.Body().Leading() {
 		inner.MoveBefore(op)
 	}
 	op.Replace(op.Body().Last().Operands()...)
 }
 
-// newFunc returns a private function, in no module yet, with an empty body.
-func newFunc(name string, loc ir.Loc, inputs []ir.Type) *ir.Op {
-	fn := ir.NewOp(ir.FuncOp, loc, nil, nil, ir.Attrs{"sym_name": ir.StringAttr(name), "sym_visibility": ir.StringAttr("private")}.Dict())
-	fn.AddRegion().AddBlock(inputs...)
-	return fn
-}
-
 // outline moves the one block of op into a new function, and returns that with the arguments to pass.
 func outline(op *ir.Op, name string) (fn *ir.Op, args []*ir.Value) {
-	args = captured(op)
-	fn = newFunc(name, op.Loc, ir.TypesOf(args))
-	for _, inner := range opsOf(op.Body()) {
+	args = op.Captured()
+	fn = ir.NewPrivateFunc(name, op.Loc, ir.TypesOf(args))
+	for _, inner := range op.Body().Leading() {
 		fn.Body().Append(inner)
 	}
 	fn.Body().Append(ir.NewOp(ir.ReturnOp, op.Loc, op.Body().Last().Operands(), nil, nil))
@@ -94,26 +50,15 @@ func outline(op *ir.Op, name string) (fn *ir.Op, args []*ir.Value) {
 	for i, v := range args {
 		inside[v] = fn.Body().Arg(i)
 	}
-	remap(fn, inside)
+	fn.Remap(inside)
 	fn.SyncSignature()
 	return fn, args
-}
-
-// remap replaces the operands inside root that the mapping has a stand-in for.
-func remap(root *ir.Op, mapping ir.Mapping) {
-	root.Walk(func(op *ir.Op) {
-		for i, v := range op.Operands() {
-			if mapped := mapping[v]; mapped != nil {
-				op.SetOperand(i, mapped)
-			}
-		}
-	})
 }
 
 // privateCopy returns a copy of fn that is in no module yet, without the attributes that describe an entry point or its arguments' shapes.
 func privateCopy(fn *ir.Op, mapping ir.Mapping) *ir.Op {
 	clone := fn.Clone(mapping)
-	clone.SetAttr("sym_visibility", ir.StringAttr("private"))
+	clone.MakePrivate()
 	removeAttrs(clone, "tf.entry_function", "tf_saved_model.exported_names", "tf._input_shapes")
 	return clone
 }
@@ -143,15 +88,6 @@ func setArgs(b *ir.Block, values []*ir.Value) {
 		removeAttrs(parent, "tf._input_shapes")
 		parent.SyncSignature()
 	}
-}
-
-// pick returns the items at the given places.
-func pick[T any](items []T, places []int) []T {
-	picked := make([]T, len(places))
-	for i, place := range places {
-		picked[i] = items[place]
-	}
-	return picked
 }
 
 // replaceCasting gives the uses of old to v, by way of a cast if the types differ.

@@ -32,7 +32,7 @@ func replicate(cluster *ir.Op) error {
 		return cluster.Errorf("requires 'num_replicas' int attribute to be at least 1 and at most %d", tfdevice.MaxReplicas)
 	}
 	for _, result := range cluster.Results() {
-		for _, output := range usersOf(result, replicatedOutput) {
+		for _, output := range result.UsersNamed(replicatedOutput) {
 			bypassIdentitiesBeforePartitions(output)
 		}
 	}
@@ -51,18 +51,9 @@ func replicate(cluster *ir.Op) error {
 	return nil
 }
 
-func usersOf(v *ir.Value, name string) (users []*ir.Op) {
-	for _, use := range v.Uses() {
-		if use.Op.Is(name) {
-			users = append(users, use.Op)
-		}
-	}
-	return users
-}
-
 func bypassIdentitiesBeforePartitions(output *ir.Op) {
 	for _, result := range output.Results() {
-		for _, identity := range usersOf(result, "tf.Identity") {
+		for _, identity := range result.UsersNamed("tf.Identity") {
 			if identity.Result(0).OnlyUser().Is(partitionedOutput) {
 				identity.Replace(result)
 			}
@@ -73,7 +64,7 @@ func bypassIdentitiesBeforePartitions(output *ir.Op) {
 func (r *replication) findInputs() error {
 	var inputs []*ir.Op
 	seen := map[*ir.Op]bool{}
-	for _, v := range captured(r.cluster) {
+	for _, v := range r.cluster.Captured() {
 		sources := []*ir.Value{v}
 		if op := v.From(partitionedInput); op != nil {
 			if !op.Bool("is_packed") && len(op.Operands()) != r.cores {
@@ -103,7 +94,7 @@ func (r *replication) findInputs() error {
 
 // findOutputs works out what a result of the cluster gives: itself, and its parts if each replica's copy is split among cores.
 func (r *replication) findOutputs(result *ir.Value) error {
-	outputs := usersOf(result, replicatedOutput)
+	outputs := result.UsersNamed(replicatedOutput)
 	whole := len(outputs) < len(result.Uses())
 	var wholes []*ir.Op
 	for _, output := range outputs {
@@ -207,7 +198,7 @@ func (r *replication) fill(outer *ir.Op, inputs []*ir.Op) {
 		body.Append(op.Clone(inside))
 	}
 	body.Append(r.cluster)
-	remap(r.cluster, inside)
+	r.cluster.Remap(inside)
 	for _, v := range r.returned {
 		if v.Block() == nil {
 			body.Append(v.Op())

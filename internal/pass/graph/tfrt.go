@@ -32,8 +32,8 @@ func (l *tfrtLowering) run(module *ir.Op) error {
 		if len(fn.Region(0).Blocks()) != 1 {
 			return fn.Errorf("has more than one block")
 		}
-		orders[i] = order(opsOf(fn.Body()), a.effects)
-		for _, op := range opsOf(fn.Body()) {
+		orders[i] = order(fn.Body().Leading(), a.effects)
+		for _, op := range fn.Body().Leading() {
 			if op.Def.Dialect() != "tf" || op.Has(ir.Constant) {
 				continue
 			}
@@ -60,7 +60,7 @@ func prepend(first *ir.Value, rest []*ir.Value) []*ir.Value {
 }
 
 func (l *tfrtLowering) function(fn *ir.Op, before map[*ir.Op][]*ir.Op) error {
-	body, ops := fn.Body(), opsOf(fn.Body())
+	body, ops := fn.Body(), fn.Body().Leading()
 	args := body.Args()
 	for _, arg := range args {
 		arg.Type = tfrt.Tensor
@@ -169,7 +169,7 @@ func (l *tfrtLowering) loop(b *ir.Builder, op *ir.Op, state []*ir.Value) []*ir.V
 func (l *tfrtLowering) helper(name string, loop *ir.Op, inputs []ir.Type, build func(*ir.Builder, []*ir.Value) []*ir.Value) string {
 	key := name + " for " + loop.Str("cond")
 	if l.helpers[key] == nil {
-		fn := newFunc(name, loop.Loc, inputs)
+		fn := ir.NewPrivateFunc(name, loop.Loc, inputs)
 		fn.SetAttr("sym_visibility", nil) // the runtime finds it by name
 		l.helpers[key] = fn
 		l.symbols.Add(fn)

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -8,7 +9,7 @@ import (
 // removeUnusedLoopValues drops each value of a loop that nothing needs but its own next value, with the ops that compute it.
 func removeUnusedLoopValues(module *ir.Op) error {
 	a, symbols := analyze(module), ir.NewSymbolTable(module)
-	for _, loop := range find(module, "tf.While", "tf.WhileRegion") {
+	for _, loop := range module.Find("tf.While", "tf.WhileRegion") {
 		var body, condition *ir.Block
 		if calls, ok := a.calls(loop); ok {
 			body, condition = calls[0].fn.Body(), calls[1].fn.Body()
@@ -27,11 +28,11 @@ func removeUnusedLoopValues(module *ir.Op) error {
 		if loop.Is("tf.While") { // other ops may use the same functions
 			body, condition = copyCallee(loop, "body", symbols), copyCallee(loop, "cond", symbols)
 		}
-		body.Last().SetOperands(pick(body.Last().Operands(), needed)...)
+		body.Last().SetOperands(dims.Pick(body.Last().Operands(), needed)...)
 		for _, b := range []*ir.Block{body, condition} {
 			removeAttrs(b.Parent(), "res_attrs")
 			eraseDead(b)
-			setArgs(b, pick(b.Args(), needed))
+			setArgs(b, dims.Pick(b.Args(), needed))
 		}
 		keepResults(loop, needed)
 	}
@@ -54,9 +55,9 @@ func neededLoopValues(loop *ir.Op, body, condition *ir.Block) (needed []int) {
 		}
 	}
 	work = append(work, condition.Last().Operands()...)
-	for _, op := range append(opsOf(body), opsOf(condition)...) {
+	for _, op := range append(body.Leading(), condition.Leading()...) {
 		if !rewrite.Pure(op) {
-			work = append(work, captured(op)...)
+			work = append(work, op.Inputs()...)
 		}
 	}
 	live := map[*ir.Value]bool{}
@@ -66,7 +67,7 @@ func neededLoopValues(loop *ir.Op, body, condition *ir.Block) (needed []int) {
 			continue
 		}
 		if live[v] = true; v.Op() != nil {
-			work = append(work, captured(v.Op())...)
+			work = append(work, v.Op().Inputs()...)
 		} else {
 			work = append(work, body.Arg(v.Index()), body.Last().Operand(v.Index()))
 		}
@@ -91,8 +92,8 @@ func eraseDead(b *ir.Block) {
 
 // keepResults replaces a loop with one that has only the values at the given places.
 func keepResults(loop *ir.Op, places []int) {
-	kept := pick(loop.Results(), places)
-	smaller := ir.Before(loop).Op(loop.Name(), ir.TypesOf(kept), nil, pick(loop.Operands(), places)...)
+	kept := dims.Pick(loop.Results(), places)
+	smaller := ir.Before(loop).Op(loop.Name(), ir.TypesOf(kept), nil, dims.Pick(loop.Operands(), places)...)
 	smaller.Attrs = loop.Attrs
 	removeAttrs(smaller, "T", "output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
 	for _, region := range loop.Regions() {

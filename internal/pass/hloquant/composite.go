@@ -9,6 +9,7 @@ import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/ir"
 	passquant "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -20,7 +21,7 @@ const (
 // quantizeComposites quantizes each lifted call whose activations all have statistics. The others become plain calls in float.
 func quantizeComposites(module *ir.Op, perChannel bool) error {
 	var rounded []*ir.Op
-	for _, op := range passquant.OpsOf(module) {
+	for _, op := range module.Inside() {
 		if value, ok := op.Attr("value").(ir.DenseAttr); ok && op.Is("tf.Const", "arith.constant") && value.Type() == op.Result(0).Type && op.Result(0).DType() != tensor.String {
 			op.Replace(ir.Before(op).Value(hlo.Constant, value.Type(), ir.Attrs{"value": value}))
 		} else if op.Is(quant.TFStats, quant.Stats) && passquant.IsReal(op.Operand(0)) {
@@ -50,7 +51,7 @@ func quantizeComposites(module *ir.Op, perChannel bool) error {
 	for fn := range replaced {
 		fn.Erase()
 	}
-	passquant.Sweep(module)
+	rewrite.EraseDead(module)
 	return plainCalls(module)
 }
 

@@ -8,11 +8,13 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
 	passquant "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -31,7 +33,7 @@ func channelAxes(product *ir.Op) (weights, result int) {
 		return layout.Kernel[0], layout.Output[len(layout.Output)-1]
 	}
 	d := hlo.DotOf(product)
-	if free := hlo.Others(max(product.Operand(1).Rank(), 0), d.RHSContract); len(d.RHSBatch) == 0 && len(free) == 1 {
+	if free := dims.Others(max(product.Operand(1).Rank(), 0), d.RHSContract); len(d.RHSBatch) == 0 && len(free) == 1 {
 		return free[0], product.Result(0).Rank() - 1
 	}
 	return ir.PerTensor, ir.PerTensor
@@ -108,12 +110,12 @@ func spread(b *ir.Builder, vector *ir.Value, axis int, like *ir.Value) *ir.Value
 
 // fuseAffine is product(x, w) × a + b … → product(x, w × a) + b, for any run of such steps by per-channel constants, as in a batch norm.
 func fuseAffine(module *ir.Op) error {
-	for _, product := range passquant.OpsOf(module) {
+	for _, product := range module.Inside() {
 		if product.Block() != nil && isProduct(product) && passquant.IsRealConst(product.Operand(1)) && product.Result(0).Tensor().Static() {
 			fuseAfter(product)
 		}
 	}
-	passquant.Sweep(module)
+	rewrite.EraseDead(module)
 	return nil
 }
 

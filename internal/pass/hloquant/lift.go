@@ -11,6 +11,7 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	passquant "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 )
 
 const (
@@ -28,7 +29,7 @@ var Rules = lower.Rules{callModuleOp: func(c *lower.Context, op *ir.Op, in []*ir
 func lift(module *ir.Op) error {
 	symbols, counts := ir.NewSymbolTable(module), map[string]int{}
 	for _, fn := range ir.Funcs(module) {
-		for _, op := range passquant.OpsOf(fn) {
+		for _, op := range fn.Inside() {
 			if !fn.Bool(liftedAttr) && op.Block() != nil && isProduct(op) {
 				s := spotAt(op)
 				counts[s.name]++
@@ -36,7 +37,7 @@ func lift(module *ir.Op) error {
 			}
 		}
 	}
-	passquant.Sweep(module)
+	rewrite.EraseDead(module)
 	return nil
 }
 
@@ -86,10 +87,8 @@ func spotAt(product *ir.Op) spot {
 // outline copies the spot, and the constants of its activation, into a function, and calls that instead.
 func (s *spot) outline(symbols *ir.SymbolTable, name string) {
 	product, result := s.ops[0], s.result()
-	fn := ir.NewFunc(ir.NewModule(), name, ir.TypesOf(s.inputs), []ir.Type{result.Type})
-	fn.SetAttr("sym_visibility", ir.StringAttr("private"))
+	fn := ir.NewPrivateFunc(name, ir.Loc{}, ir.TypesOf(s.inputs))
 	fn.SetAttr(liftedAttr, ir.UnitAttr{})
-	fn.Detach()
 	symbols.Add(fn)
 	b, copies := ir.AtEnd(fn.Body()), ir.Mapping{}
 	var copyOf func(v *ir.Value) *ir.Value
@@ -109,6 +108,7 @@ func (s *spot) outline(symbols *ir.SymbolTable, name string) {
 	// One value may be both factors, so they are set by place.
 	b.Insert(product.Clone(copies)).SetOperands(fn.Body().Args()[:2]...)
 	b.Op(ir.ReturnOp, nil, nil, copyOf(result))
+	fn.SyncSignature()
 
 	method := "static_range_ptq { }"
 	if axis, _ := channelAxes(product); product.Is("stablehlo.convolution") {
@@ -125,7 +125,7 @@ func (s *spot) outline(symbols *ir.SymbolTable, name string) {
 
 // liftedCalls returns the calls of lifted functions, in order.
 func liftedCalls(module *ir.Op) []*ir.Op {
-	return slices.DeleteFunc(passquant.OpsOf(module), func(op *ir.Op) bool { return !op.Is(callModuleOp) || op.Str(entryAttr) == "" })
+	return slices.DeleteFunc(module.Inside(), func(op *ir.Op) bool { return !op.Is(callModuleOp) || op.Str(entryAttr) == "" })
 }
 
 func plainCalls(module *ir.Op) error {

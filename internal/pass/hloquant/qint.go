@@ -8,7 +8,6 @@ import (
 
 	"github.com/quern-ml/quern/internal/format/graphdef"
 	"github.com/quern-ml/quern/internal/ir"
-	passquant "github.com/quern-ml/quern/internal/pass/quant"
 )
 
 const castOp = "tf.Cast"
@@ -42,7 +41,7 @@ func bridges(op *ir.Op) bool {
 }
 
 func convertQuantTypes(module *ir.Op) error {
-	ops, keeps := passquant.OpsOf(module), map[*ir.Op]bool{}
+	ops, keeps := module.Inside(), map[*ir.Op]bool{}
 	for _, op := range ops {
 		keeps[op] = needsQint(op) || bridges(op)
 	}

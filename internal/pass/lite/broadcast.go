@@ -67,7 +67,7 @@ func stretchAfterBinary(b builder, op *ir.Op) bool {
 	shapes := make([][]int, len(operands))
 	for i, v := range operands {
 		operands[i], shapes[i] = unstretched(v)
-		joint, changed = broadcastShapes(joint, shapes[i]), changed || !v.Shape().Equal(shapes[i])
+		joint, changed = ir.BroadcastShapes(joint, shapes[i]), changed || !v.Shape().Equal(shapes[i])
 	}
 	// A constant that gives the result its shape costs no op, whereas a broadcast would.
 	stretches := slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return v.Op().Is("tfl.broadcast_to", "tfl.fill") && usedOnce(v) })
@@ -115,7 +115,7 @@ func unstretchedMatrices(_ builder, op *ir.Op) bool {
 			continue
 		}
 		batch := func(v *ir.Value) []int { return v.Shape()[:v.Rank()-2] }
-		if slices.Equal(broadcastShapes(batch(x), batch(other)), broadcastShapes(batch(v), batch(other))) {
+		if slices.Equal(ir.BroadcastShapes(batch(x), batch(other)), ir.BroadcastShapes(batch(v), batch(other))) {
 			op.SetOperand(side, x)
 			return true
 		}

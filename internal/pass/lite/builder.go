@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -36,11 +37,6 @@ func (b builder) replace(op *ir.Op, name string, attrs ir.Attrs, operands ...*ir
 // like returns the result of an op with op's name and attributes.
 func (b builder) like(op *ir.Op, result ir.Type, operands ...*ir.Value) *ir.Value {
 	return b.Insert(ir.NewOp(op.Name(), b.Loc, operands, []ir.Type{result}, op.Attrs)).Result(0)
-}
-
-// forward replaces op by v, if that changes no type.
-func forward(op *ir.Op, v *ir.Value) bool {
-	return v.Type == op.Result(0).Type && rewrite.Replace(op, v)
 }
 
 // absorb erases op, whose work its producer now does.
@@ -147,7 +143,7 @@ func (b builder) concat(axis int, parts ...*ir.Value) *ir.Value {
 	for _, part := range parts[1:] {
 		shape[axis] += part.Shape()[axis]
 	}
-	return b.Value("tfl.concatenation", parts[0].Tensor().WithShape(shape...), ir.Attrs{"axis": ir.I32Attr(axis), fusedActivation: noActivation}, parts...)
+	return b.Value("tfl.concatenation", parts[0].Tensor().WithShape(shape...), ir.Attrs{"axis": ir.I32Attr(axis), tfl.Activation: tfl.NoActivation}, parts...)
 }
 
 func (b builder) gather(x, indices *ir.Value, axis, batch int) *ir.Value {
@@ -165,7 +161,7 @@ func (b builder) reduce(name string, x *ir.Value, axes ...int) *ir.Value {
 }
 
 func denseAttrs(keepRank bool) ir.Attrs {
-	return ir.Attrs{fusedActivation: noActivation, "keep_num_dims": ir.BoolAttr(keepRank), "weights_format": ir.StringAttr("DEFAULT")}
+	return ir.Attrs{tfl.Activation: tfl.NoActivation, "keep_num_dims": ir.BoolAttr(keepRank), "weights_format": ir.StringAttr("DEFAULT")}
 }
 
 // apply creates an elementwise op whose operands broadcast.
@@ -176,7 +172,7 @@ func (b builder) apply(name string, operands ...*ir.Value) *ir.Value {
 	}
 	var attrs ir.Attrs
 	if slices.Contains(arithmetic, name) {
-		attrs = ir.Attrs{fusedActivation: noActivation}
+		attrs = ir.Attrs{tfl.Activation: tfl.NoActivation}
 	}
 	return b.Value(name, broadcastType(operands...).WithElem(elem), attrs, operands...)
 }

@@ -37,24 +37,24 @@ func mergeReshapes(_ builder, op *ir.Op) bool {
 // pack(unpack(x)) → x, along one axis and in order
 func repackUnpacked(_ builder, op *ir.Op) bool {
 	unpack, rank := op.Operand(0).From("tfl.unpack"), op.Result(0).Rank()
-	return unpack != nil && slices.Equal(unpack.Results(), op.Operands()) && wrap(unpack.Int("axis"), rank) == wrap(op.Int("axis"), rank) && forward(op, unpack.Operand(0))
+	return unpack != nil && slices.Equal(unpack.Results(), op.Operands()) && wrap(unpack.Int("axis"), rank) == wrap(op.Int("axis"), rank) && rewrite.Forward(op, unpack.Operand(0))
 }
 
 // squeeze(x) that keeps the rank → x
 func dropIdleSqueeze(_ builder, op *ir.Op) bool {
-	return op.Operand(0).Rank() >= 0 && forward(op, op.Operand(0))
+	return op.Operand(0).Rank() >= 0 && rewrite.Forward(op, op.Operand(0))
 }
 
 // transpose(x) by 0, 1, 2 … → x
 func dropIdleTranspose(_ builder, op *ir.Op) bool {
 	perm := permutation(op)
-	return perm != nil && slices.IsSorted(perm) && forward(op, op.Operand(0))
+	return perm != nil && slices.IsSorted(perm) && rewrite.Forward(op, op.Operand(0))
 }
 
 // transpose(x) of more axes than the kernel takes → reshapes and smaller transposes
 func transposeAtLowerRank(b builder, op *ir.Op) bool {
 	x, perm := op.Operand(0), permutation(op)
-	return len(perm) > kernels[op.Name()].rank && static(x) && !quantized(x) && rewrite.Replace(op, b.transposeAnyRank(x, perm))
+	return len(perm) > kernels[op.Name()].rank && static(x) && !x.IsQuantized() && rewrite.Replace(op, b.transposeAnyRank(x, perm))
 }
 
 // broadcast_to(x) that makes no copies → reshape(x)
@@ -80,5 +80,5 @@ func narrowIndices(b builder, op *ir.Op) bool {
 
 // dynamic_update_slice(x, update as large as x) → update
 func updateOfEverything(_ builder, op *ir.Op) bool {
-	return static(op.Operand(1)) && op.Operand(0).Type == op.Operand(1).Type && forward(op, op.Operand(1))
+	return static(op.Operand(1)) && op.Operand(0).Type == op.Operand(1).Type && rewrite.Forward(op, op.Operand(1))
 }

@@ -56,7 +56,7 @@ func (a arm) addTo(op *ir.Op, args []*ir.Value) *ir.Block {
 		}
 	}
 	if a.callee.Attr("tf_saved_model.exported_names") == nil {
-		a.callee.SetAttr("sym_visibility", ir.StringAttr("private"))
+		a.callee.MakePrivate()
 	}
 	b := ir.AtEnd(block)
 	b.Loc = op.Loc

@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -17,7 +18,7 @@ var denseOrBatchedPatterns = slices.Concat(
 // fully_connected(x, transpose(y)) → batch_matmul(x, y), where y is computed and its transpose would cost an op on every run
 func transposedDenseIntoMatMul(b builder, op *ir.Op) bool {
 	transpose := op.Operand(1).From("tfl.transpose")
-	if !slices.Equal(permutation(transpose), []int{1, 0}) || !plain(op) || !op.Operand(2).IsNone() || !givesFloat32(op) || op.Operand(0).Rank() != 2 || !byRows(op) {
+	if !slices.Equal(permutation(transpose), []int{1, 0}) || tfl.Activated(op) || !op.Operand(2).IsNone() || !givesFloat32(op) || op.Operand(0).Rank() != 2 || !byRows(op) {
 		return false
 	}
 	y := transpose.Operand(0)
@@ -35,7 +36,7 @@ func isWeights(v *ir.Value) bool {
 // batch_matmul(x, one constant matrix) → fully_connected(x, matrixᵀ)
 func weightedIntoDense(b builder, op *ir.Op) bool {
 	x, w := op.Operand(0), op.Operand(1)
-	if !givesFloat32(op) || quantized(w) || !isWeights(w) || w.Rank() < 2 || w.Rank() > max(x.Rank(), 2) || !all(w.Shape()[:w.Rank()-2], 1) || op.Bool("adj_x") && x.Rank() < 2 {
+	if !givesFloat32(op) || w.IsQuantized() || !isWeights(w) || w.Rank() < 2 || w.Rank() > max(x.Rank(), 2) || !all(w.Shape()[:w.Rank()-2], 1) || op.Bool("adj_x") && x.Rank() < 2 {
 		return false
 	}
 	if op.Bool("adj_x") {

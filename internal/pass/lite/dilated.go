@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -54,8 +55,8 @@ func identifyDilation(b builder, op *ir.Op) bool {
 	x, w, result := d.split.Operand(0), d.conv.Operand(1), op.Result(0)
 	added, ok := d.addedAxis()
 	block := constInts(op.Operand(1))
-	low, high := unzip(constInts(d.split.Operand(2)))
-	cropLow, cropHigh := unzip(constInts(op.Operand(2)))
+	low, high := dims.Unzip(constInts(d.split.Operand(2)))
+	cropLow, cropHigh := dims.Unzip(constInts(op.Operand(2)))
 	unit := []int{1, 1}
 	if !ok || !static(w) || !staticPastBatch(x) || !staticPastBatch(result) || w.Rank() != 4 || !x.DType().IsFloat() || !channelsLast(d.conv) || d.conv.Str("padding") != "VALID" ||
 		!slices.Equal(spatial(d.conv, "strides", 2), unit) || !slices.Equal(spatial(d.conv, "dilations", 2), unit) ||

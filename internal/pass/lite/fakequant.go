@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/fold"
@@ -116,7 +117,7 @@ func (f fakeQuant) legalize(b builder, op *ir.Op) bool {
 		bound := func(integer int64) *ir.Value {
 			stored := tensor.FromInts(t.Storage, repeat(int(integer), len(t.Scales()))...)
 			along := quant.GridOf(t).Type(min(t.Axis, 0), t.Scales(), t.Zeros())
-			return b.constant(quant.Dequantize(stored, along).Reshape(withoutOnes(stored.Shape())...))
+			return b.constant(quant.Dequantize(stored, along).Reshape(dims.WithoutOnes(stored.Shape())...))
 		}
 		x = b.clamp(x, bound(t.Min), bound(t.Max))
 	}

@@ -164,7 +164,7 @@ func kernelFault(op *ir.Op) error {
 	switch data := op.Operand(k.data); {
 	case k.rank > 0 && data.Rank() > k.rank:
 		return fmt.Errorf("has no TFLite kernel for %d axes", data.Rank())
-	case quantized(data):
+	case data.IsQuantized():
 		return nil
 	case !k.types.has(data.DType()):
 		return fmt.Errorf("has no TFLite kernel for %v", data.DType())
@@ -199,5 +199,5 @@ func broadcasts(op *ir.Op, rank int) bool {
 	if op.Is("tfl.select") {
 		limit = kernels["tfl.select_v2"].broadcast
 	}
-	return rank >= 0 && rank <= limit && (rank <= quantizedLimit || !slices.ContainsFunc(op.Operands(), quantized))
+	return rank >= 0 && rank <= limit && (rank <= quantizedLimit || !slices.ContainsFunc(op.Operands(), (*ir.Value).IsQuantized))
 }

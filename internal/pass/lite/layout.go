@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -20,7 +21,7 @@ func intoChannelsLast(b builder, op *ir.Op) bool {
 	op.SetAttr("data_format", ir.StringAttr("NHWC"))
 	for _, name := range []string{"strides", "dilations", "ksize"} {
 		if values := op.Ints(name); len(values) == 4 {
-			op.SetAttr(name, ir.IntArray(ir.I64, permuted(values, toChannelsLast)...))
+			op.SetAttr(name, ir.IntArray(ir.I64, dims.Pick(values, toChannelsLast)...))
 		}
 	}
 	if p := op.Ints("explicit_paddings"); len(p) == 8 {
@@ -60,7 +61,7 @@ func sinkTransposes(fn *ir.Op, onlyIfFewer bool) error {
 }
 
 func countTransposes(fn *ir.Op) int {
-	return len(slices.DeleteFunc(opsInside(fn), func(op *ir.Op) bool { return !op.Is("tfl.transpose") || isWeights(op.Operand(0)) }))
+	return len(slices.DeleteFunc(fn.Inside(), func(op *ir.Op) bool { return !op.Is("tfl.transpose") || isWeights(op.Operand(0)) }))
 }
 
 // undone reports whether each user of a transposed value is a transpose, or would let one pass.
@@ -72,7 +73,7 @@ func undone(v *ir.Value) bool {
 }
 
 func transposable(v *ir.Value) bool {
-	return !quantized(v) && kernels["tfl.transpose"].types.has(v.DType())
+	return !v.IsQuantized() && kernels["tfl.transpose"].types.has(v.DType())
 }
 
 // sharedPermutation returns the permutation of the transposes that make op's operands, if all the others are small or constant.
@@ -88,7 +89,7 @@ func sharedPermutation(op *ir.Op, operands []*ir.Value) (perm []int) {
 				return nil
 			}
 			perm = own
-		case !transposable(v) || !isConst(v) && len(withoutOnes(v.Shape())) > 1:
+		case !transposable(v) || !isConst(v) && len(dims.WithoutOnes(v.Shape())) > 1:
 			return nil
 		}
 	}
@@ -104,10 +105,10 @@ func (b builder) untransposed(v *ir.Value, perm []int) *ir.Value {
 	switch {
 	case v.Rank() == 0:
 		return v
-	case len(withoutOnes(shape)) <= 1:
-		return b.reshape(v, permuted(shape, inverse(perm))...)
+	case len(dims.WithoutOnes(shape)) <= 1:
+		return b.reshape(v, dims.Pick(shape, dims.Inverse(perm))...)
 	}
-	return b.transpose(b.reshape(v, shape...), inverse(perm)...)
+	return b.transpose(b.reshape(v, shape...), dims.Inverse(perm)...)
 }
 
 // sunk repeats op on untransposed operands, and transposes its result in op's place.
@@ -116,7 +117,7 @@ func (b builder) sunk(op *ir.Op, perm []int, count int, rest ...*ir.Value) *ir.O
 	for i := range operands {
 		operands[i] = b.untransposed(op.Operand(i), perm)
 	}
-	result := b.like(op, permutedType(op.Result(0), inverse(perm)), append(operands, rest...)...)
+	result := b.like(op, permutedType(op.Result(0), dims.Inverse(perm)), append(operands, rest...)...)
 	op.Replace(b.transpose(result, perm...))
 	return result.Op()
 }
@@ -141,11 +142,11 @@ func sinkPastConcat(b builder, op *ir.Op) bool {
 // pad(transpose(x)) → transpose(pad(x))
 func sinkPastPad(b builder, op *ir.Op) bool {
 	perm := sharedPermutation(op, op.Operands()[:1])
-	low, high := unzip(constInts(op.Operand(1)))
+	low, high := dims.Unzip(constInts(op.Operand(1)))
 	if perm == nil || len(low) != len(perm) {
 		return false
 	}
-	table := b.paddings(permuted(low, inverse(perm)), permuted(high, inverse(perm)))
+	table := b.paddings(dims.Pick(low, dims.Inverse(perm)), dims.Pick(high, dims.Inverse(perm)))
 	return b.sunk(op, perm, 1, slices.Concat([]*ir.Value{table}, op.Operands()[2:])...) != nil
 }
 

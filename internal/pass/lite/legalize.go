@@ -93,7 +93,7 @@ var counterparts = map[string]counterpart{
 
 var (
 	sliceMasks = []string{"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"}
-	unfused    = fixed(fusedActivation, noActivation)
+	unfused    = fixed(tfl.Activation, tfl.NoActivation)
 	seeds      = each(func(op *ir.Op, name string) ir.Attr { return ir.I64Attr(op.Int(name)) }, "seed", "seed2")
 )
 

@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -41,7 +42,7 @@ func legalizeConstant(b builder, op *ir.Op) bool {
 func legalizeConcat(b builder, op *ir.Op) bool {
 	last := len(op.Operands()) - 1
 	axis, ok := constInt(op.Operand(last))
-	return ok && b.legalize(op, "tfl.concatenation", ir.Attrs{"axis": ir.I32Attr(axis), fusedActivation: noActivation}, op.Operands()[:last])
+	return ok && b.legalize(op, "tfl.concatenation", ir.Attrs{"axis": ir.I32Attr(axis), tfl.Activation: tfl.NoActivation}, op.Operands()[:last])
 }
 
 // GatherV2(x, indices, constant axis) → gather(x, indices)
@@ -92,7 +93,7 @@ func spatialNames(n int) []string { return []string{"d", "h", "w"}[3-n:] }
 
 // windowAttrs returns the attributes that convolutions and pools share. dilations may be nil.
 func windowAttrs(padding string, strides, dilations []int) ir.Attrs {
-	attrs := ir.Attrs{"padding": ir.StringAttr(padding), fusedActivation: noActivation}
+	attrs := ir.Attrs{"padding": ir.StringAttr(padding), tfl.Activation: tfl.NoActivation}
 	for i, axis := range spatialNames(len(strides)) {
 		attrs["stride_"+axis] = ir.I32Attr(strides[i])
 		if dilations != nil {
@@ -289,7 +290,7 @@ func (b builder) shapeOf(v *ir.Value, dtype tensor.DType) *ir.Value {
 const lstmOperands = 24
 
 func lstmAttrs(timeMajor bool) ir.Attrs {
-	return ir.Attrs{"cell_clip": ir.F32Attr(0), "proj_clip": ir.F32Attr(0), fusedActivation: ir.StringAttr("TANH"), "time_major": ir.BoolAttr(timeMajor)}
+	return ir.Attrs{"cell_clip": ir.F32Attr(0), "proj_clip": ir.F32Attr(0), tfl.Activation: ir.StringAttr("TANH"), "time_major": ir.BoolAttr(timeMajor)}
 }
 
 // keepLastResult replaces an op of which only the last result is used.
@@ -318,6 +319,6 @@ func legalizeHintedLSTM(b builder, op *ir.Op) bool {
 
 // UnidirectionalSequenceRnn, which TensorFlow 1's op hints leave → unidirectional_sequence_rnn
 func legalizeHintedRNN(b builder, op *ir.Op) bool {
-	attrs := ir.Attrs{fusedActivation: ir.StringAttr("TANH"), "time_major": ir.BoolAttr(true)}
+	attrs := ir.Attrs{tfl.Activation: ir.StringAttr("TANH"), "time_major": ir.BoolAttr(true)}
 	return len(op.Operands()) == 5 && b.keepLastResult(op, "tfl.unidirectional_sequence_rnn", attrs, op.Operands)
 }

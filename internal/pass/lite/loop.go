@@ -3,6 +3,7 @@ package lite
 import (
 	"math"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -28,7 +29,7 @@ func (l countedLoop) counts(v *ir.Value) bool {
 		return false
 	}
 	add := l.next[v.Index()].From("tfl.add")
-	return filledWith(l.op.Operand(v.Index()), 0) && add != nil && plain(add) && add.Operand(0) == l.body.Arg(v.Index()) && filledWith(add.Operand(1), 1)
+	return filledWith(l.op.Operand(v.Index()), 0) && add != nil && !tfl.Activated(add) && add.Operand(0) == l.body.Arg(v.Index()) && filledWith(add.Operand(1), 1)
 }
 
 // bound returns the number of steps for which a condition holds; 0 if that is not known.

@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/fold"
@@ -77,7 +78,7 @@ func (l *lstmLoop) addTerms(g *gate, v *ir.Value, start, end int) bool {
 		}
 		g.bias = combined(signs["tfl.add"], g.bias, v.Const().Reshape(v.Shape().Len()).Slice(start, end))
 		return g.bias != nil
-	case op == nil || !plain(op):
+	case op == nil || tfl.Activated(op):
 		return false
 	case op.Is("tfl.add"):
 		return l.addTerms(g, op.Operand(0), start, end) && l.addTerms(g, op.Operand(1), start, end)
@@ -93,7 +94,7 @@ func (l *lstmLoop) addTerms(g *gate, v *ir.Value, start, end int) bool {
 	if s, ok := l.stepOf(v); ok {
 		// The products of all the steps' inputs were taken ahead of the loop.
 		dense := s.values.From("tfl.fully_connected")
-		return dense != nil && plain(dense) && dense.Bool("keep_num_dims") &&
+		return dense != nil && !tfl.Activated(dense) && dense.Bool("keep_num_dims") &&
 			l.readsInput(sequence{dense.Operand(0), s.axis}, dense) && l.addProduct(g, &g.inputWeights, dense, start, end)
 	}
 	whole, offset := columnsOf(v)
@@ -142,7 +143,7 @@ func (b builder) freshState(v *ir.Value) *ir.Value {
 	if fill, ok := splat(v); ok {
 		return b.Value("tfl.fill", v.Type, nil, b.ints(v.Shape()...), b.number(v, fill))
 	}
-	return b.Value("tfl.concatenation", v.Type, ir.Attrs{"axis": ir.I32Attr(0), fusedActivation: noActivation}, v)
+	return b.Value("tfl.concatenation", v.Type, ir.Attrs{"axis": ir.I32Attr(0), tfl.Activation: tfl.NoActivation}, v)
 }
 
 // batchMajor returns the sequence with its batch axis first, if that takes no transpose.

@@ -79,7 +79,7 @@ func TestFusedLSTMAgreesOnEveryRun(t *testing.T) {
 			module := program(inputs, r.build)
 			want := evaluate(t, lower.New(fold.Rules...), module, inputs)
 			runPasses(t, module, "tfl-optimize, tfl-fuse-lstm, tfl-optimize, cse")
-			fused := slices.ContainsFunc(opsInside(module), func(op *ir.Op) bool { return op.Is("tfl.unidirectional_sequence_lstm") })
+			fused := slices.ContainsFunc(module.Inside(), func(op *ir.Op) bool { return op.Is("tfl.unidirectional_sequence_lstm") })
 			if fused == (r.stopsEarly || r.returnsCell) {
 				t.Fatalf("fused is %v\n%v", fused, module)
 			}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -86,8 +87,8 @@ func fuseActivation(_ builder, op *ir.Op) bool {
 	if host == nil || !ok {
 		return false
 	}
-	if !plain(host) {
-		present, ok := findClamp(func(k clampKind) bool { return k.activation == host.Str(fusedActivation) })
+	if tfl.Activated(host) {
+		present, ok := findClamp(func(k clampKind) bool { return k.activation == host.Str(tfl.Activation) })
 		if !ok {
 			return false
 		}
@@ -97,7 +98,7 @@ func fuseActivation(_ builder, op *ir.Op) bool {
 	if kind.activation == "" {
 		return false
 	}
-	host.SetAttr(fusedActivation, ir.StringAttr(kind.activation))
+	host.SetAttr(tfl.Activation, ir.StringAttr(kind.activation))
 	return absorb(op, host)
 }
 
@@ -113,5 +114,5 @@ func activateBeforeMoving(b builder, op *ir.Op) bool {
 
 // relu(x) → x, where x cannot be negative
 func dropNeedlessRelu(_ builder, op *ir.Op) bool {
-	return op.Operand(0).Op().Is("tfl.squared_difference", "tfl.square", "tfl.abs", "tfl.exp", "tfl.logistic") && forward(op, op.Operand(0))
+	return op.Operand(0).Op().Is("tfl.squared_difference", "tfl.square", "tfl.abs", "tfl.exp", "tfl.logistic") && rewrite.Forward(op, op.Operand(0))
 }

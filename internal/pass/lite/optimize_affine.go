@@ -7,6 +7,8 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -50,7 +52,7 @@ const (
 // affineOf returns the op that defines v, if it is affine, has no activation and feeds nothing else.
 func affineOf(v *ir.Value) (*ir.Op, affine) {
 	op := sole(v, affineOps...)
-	if op == nil || !plain(op) || len(op.Results()) != 1 || quantized(v) || !v.DType().IsFloat() {
+	if op == nil || tfl.Activated(op) || len(op.Results()) != 1 || v.IsQuantized() || !v.DType().IsFloat() {
 		return nil, affine{}
 	}
 	return op, affines[op.Name()]
@@ -112,7 +114,7 @@ func addIntoBias(b builder, op *ir.Op) bool {
 		return false
 	}
 	setOperand(host, a.bias, b.before(host).constant(bias))
-	host.SetAttr(fusedActivation, op.Attr(fusedActivation))
+	host.SetAttr(tfl.Activation, op.Attr(tfl.Activation))
 	return absorb(op, host)
 }
 
@@ -220,14 +222,14 @@ func scaleIntoFilter(b builder, op *ir.Op) bool {
 	if hasBias {
 		setOperand(host, a.bias, b.before(host).constantOp(constantOp, bias))
 	}
-	host.SetAttr(fusedActivation, op.Attr(fusedActivation))
+	host.SetAttr(tfl.Activation, op.Attr(tfl.Activation))
 	return absorb(op, host)
 }
 
 // adjustedInput returns the op with one of the names that applies a per-channel constant to an affine op's input, and that constant.
 func adjustedInput(op *ir.Op, names ...string) (adjust *ir.Op, c *tensor.Tensor, constantOp string) {
 	adjust = sole(op.Operand(0), names...)
-	if adjust == nil || !plain(adjust) || !givesFloat32(op) {
+	if adjust == nil || tfl.Activated(adjust) || !givesFloat32(op) {
 		return nil, nil, ""
 	}
 	c = perChannel(adjust.Operand(1), adjust.Operand(0))
@@ -274,7 +276,7 @@ func shiftedInputIntoBias(b builder, op *ir.Op) bool {
 		w = quant.Dequantize(quant.Quantize(w, t), t)
 	}
 	bias = combined(signs[shift.Name()], bias, compute(func(c *lower.Context) *ir.Value {
-		summed := slices.DeleteFunc(counting(w.Rank()), func(axis int) bool { return axis == affines[op.Name()].axis })
+		summed := slices.DeleteFunc(dims.Range(0, w.Rank()), func(axis int) bool { return axis == affines[op.Name()].axis })
 		return c.Reshape(c.Reduce(core.Add, c.Mul(c.Const(w), c.Const(offsets)), summed...), -1)
 	}))
 	if bias == nil {
@@ -329,7 +331,7 @@ func paddingIntoSame(_ builder, op *ir.Op) bool {
 		return false
 	}
 	x, last := pad.Operand(0), w.Rank()-1
-	low, high := unzip(constInts(pad.Operand(1)))
+	low, high := dims.Unzip(constInts(pad.Operand(1)))
 	if x.Rank() != w.Rank() || len(low) != w.Rank() || !all([]int{low[0], high[0], low[last], high[last]}, 0) {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -34,7 +35,7 @@ func divideByMultiplying(b builder, op *ir.Op) bool {
 	}
 	reciprocal := combined(core.Div, tensor.Scalar[float32](1), divisor.Stored())
 	return reciprocal != nil &&
-		b.replace(op, "tfl.mul", carry(fusedActivation)(op), op.Operand(0), b.Value(arithConst, divisor.Type(), ir.Attrs{"value": ir.DenseOf(divisor.Type(), reciprocal)}))
+		b.replace(op, "tfl.mul", carry(tfl.Activation)(op), op.Operand(0), b.Value(arithConst, divisor.Type(), ir.Attrs{"value": ir.DenseOf(divisor.Type(), reciprocal)}))
 }
 
 // feedsRounding reports whether an op that jumps at exact values reads v, so that its last bit matters.
@@ -68,7 +69,7 @@ func simplePower(b builder, op *ir.Op) bool {
 func mergeAddends(b builder, op *ir.Op) bool {
 	const maxRank = 4
 	inner := sole(op.Operand(0), "tfl.add")
-	if inner == nil || !plain(inner) || !isConst(op.Operand(1)) || !isConst(inner.Operand(1)) || op.Result(0).Rank() < 0 || op.Result(0).Rank() > maxRank {
+	if inner == nil || tfl.Activated(inner) || !isConst(op.Operand(1)) || !isConst(inner.Operand(1)) || op.Result(0).Rank() < 0 || op.Result(0).Rank() > maxRank {
 		return false
 	}
 	c, d := inner.Operand(1), op.Operand(1)
@@ -86,7 +87,7 @@ func mergeAddends(b builder, op *ir.Op) bool {
 // (average_pool(x) × c) × d → average_pool(x) × (c × d), which undoes the step from a window's mean to its sum and back
 func cancelFactors(b builder, op *ir.Op) bool {
 	inner := sole(op.Operand(0), "tfl.mul")
-	if inner == nil || !plain(inner) || !givesFloat32(op) || inner.Operand(0).From("tfl.average_pool_2d") == nil || inner.Operand(0).Type != op.Result(0).Type {
+	if inner == nil || tfl.Activated(inner) || !givesFloat32(op) || inner.Operand(0).From("tfl.average_pool_2d") == nil || inner.Operand(0).Type != op.Result(0).Type {
 		return false
 	}
 	c, single := splat(inner.Operand(1))
@@ -102,9 +103,9 @@ func cancelFactors(b builder, op *ir.Op) bool {
 func decidedLogic(_ builder, op *ir.Op) bool {
 	for side, c := range op.Operands() {
 		if value, ok := splat(c); ok && (value != 0) == op.Is("tfl.logical_and") {
-			return within(c, op.Operand(1-side)) && forward(op, op.Operand(1-side))
+			return within(c, op.Operand(1-side)) && rewrite.Forward(op, op.Operand(1-side))
 		} else if ok {
-			return forward(op, c)
+			return rewrite.Forward(op, c)
 		}
 	}
 	return false
@@ -116,9 +117,9 @@ func decidedSelect(b builder, op *ir.Op) bool {
 	givesCondition := condition.Type == op.Result(0).Type && static(condition)
 	switch {
 	case filledWith(condition, 1):
-		return static(x) && forward(op, x)
+		return static(x) && rewrite.Forward(op, x)
 	case filledWith(condition, 0):
-		return static(y) && forward(op, y)
+		return static(y) && rewrite.Forward(op, y)
 	case givesCondition && filledWith(x, 1) && filledWith(y, 0):
 		return rewrite.Replace(op, condition)
 	case givesCondition && filledWith(x, 0) && filledWith(y, 1):

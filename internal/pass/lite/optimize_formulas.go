@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -85,7 +86,7 @@ func l2Attrs(c captures) ir.Attrs {
 	if c[argument].Rank() > kernels["tfl.l2_normalization"].rank {
 		return nil
 	}
-	return ir.Attrs{fusedActivation: noActivation}
+	return ir.Attrs{tfl.Activation: tfl.NoActivation}
 }
 
 func leakAtMost(limit float64) func(captures) ir.Attrs {
@@ -165,7 +166,7 @@ func centreThenScale(b builder, op *ir.Op) bool {
 // sum(x) × (1 ÷ count) → mean(x)
 func sumIntoMean(b builder, op *ir.Op) bool {
 	result, sum := op.Result(0), sole(op.Operand(0), "tfl.sum")
-	if sum == nil || !plain(op) || result.DType() != tensor.Float32 || result.Type != sum.Result(0).Type || !static(result, sum.Operand(0)) {
+	if sum == nil || tfl.Activated(op) || result.DType() != tensor.Float32 || result.Type != sum.Result(0).Type || !static(result, sum.Operand(0)) {
 		return false
 	}
 	_, ok := near(float64(result.Shape().Len()) / float64(sum.Operand(0).Shape().Len())).match(op.Operand(1))

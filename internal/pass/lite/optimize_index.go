@@ -3,6 +3,8 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -39,7 +41,7 @@ func keepsAxes(slice *ir.Op, n int) bool {
 
 // slice(all of x) → x
 func dropWholeSlice(_ builder, op *ir.Op) bool {
-	return keepsAxes(op, op.Operand(0).Rank()) && forward(op, op.Operand(0))
+	return keepsAxes(op, op.Operand(0).Rank()) && rewrite.Forward(op, op.Operand(0))
 }
 
 // strided_slice(all of x, forward) → reshape(x)
@@ -72,7 +74,7 @@ func unitStridesIntoSlice(b builder, op *ir.Op) bool {
 // The two differ where the range crosses zero, which would leave nothing; so the result must be known to have elements.
 func endAsOffset(b builder, op *ir.Op) bool {
 	begin, add, result := op.Operand(1), op.Operand(2).From("tfl.add"), op.Result(0)
-	if add == nil || !plain(add) || add.Operand(0) != begin || !unmasked(op) || !filledWith(op.Operand(3), 1) || !static(begin, result) || result.Shape().Len() == 0 {
+	if add == nil || tfl.Activated(add) || add.Operand(0) != begin || !unmasked(op) || !filledWith(op.Operand(3), 1) || !static(begin, result) || result.Shape().Len() == 0 {
 		return false
 	}
 	lengths := constInts(add.Operand(1))
@@ -94,7 +96,7 @@ func dropCountingIndices(_ builder, op *ir.Op) bool {
 		x, indices = indices, x
 	}
 	rows := extent(x, 0)
-	return rows > 0 && indices.Shape().Equal([]int{rows, 1}) && isConst(indices) && slices.Equal(constInts(indices), counting(rows)) && forward(op, x)
+	return rows > 0 && indices.Shape().Equal([]int{rows, 1}) && isConst(indices) && slices.Equal(constInts(indices), dims.Range(0, rows)) && rewrite.Forward(op, x)
 }
 
 // gather(cast(x)) → cast(gather(x)), where x's elements are the smaller
@@ -178,7 +180,7 @@ func shortenTopK(b builder, op *ir.Op) bool {
 // equal(column, [0, 1, 2 …]) → one_hot(column)
 func equalIntoOneHot(b builder, op *ir.Op) bool {
 	x, classes := op.Operand(0), constInts(op.Operand(1))
-	if len(classes) < 2 || op.Operand(1).Rank() != 1 || !slices.Equal(classes, counting(len(classes))) ||
+	if len(classes) < 2 || op.Operand(1).Rank() != 1 || !slices.Equal(classes, dims.Range(0, len(classes))) ||
 		x.Rank() < 2 || extent(x, -1) != 1 || openExtents(x.Shape()) > 1 || !(i32 | i64).has(x.DType()) {
 		return false
 	}
@@ -212,7 +214,7 @@ func dropTrivialReduction(_ builder, op *ir.Op) bool {
 	x := op.Operand(0)
 	if op.Is("tfl.cumsum") {
 		axis, ok := constInt(op.Operand(1))
-		return ok && !op.Bool("exclusive") && extent(x, axis) == 1 && forward(op, x)
+		return ok && !op.Bool("exclusive") && extent(x, axis) == 1 && rewrite.Forward(op, x)
 	}
-	return static(x) && forward(op, x)
+	return static(x) && rewrite.Forward(op, x)
 }

@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -69,7 +70,7 @@ func transposeIntoMatMul(b builder, op *ir.Op) bool {
 			source = transpose.Operand(0)
 		} else if reshape := v.From("tfl.reshape"); reshape != nil {
 			transpose = reshape.Operand(0).From("tfl.transpose")
-			if rows, columns, ok := rotation(transpose); ok && v.Shape().Equal([]int{columns, rows}) && !quantized(v) {
+			if rows, columns, ok := rotation(transpose); ok && v.Shape().Equal([]int{columns, rows}) && !v.IsQuantized() {
 				source = b.reshape(transpose.Operand(0), rows, columns)
 			}
 		}
@@ -101,7 +102,7 @@ func constantOnTheRight(b builder, op *ir.Op) bool {
 	if !isConst(left) || isWeights(right) || !givesFloat32(op) || left.Rank() != 2 || right.Rank() != 2 || op.Result(0).Rank() != 2 {
 		return false
 	}
-	if op.Is("tfl.fully_connected") && (!plain(op) || !op.Operand(2).IsNone() || op.Bool("keep_num_dims") || extent(left, 1) != extent(right, 1)) {
+	if op.Is("tfl.fully_connected") && (tfl.Activated(op) || !op.Operand(2).IsNone() || op.Bool("keep_num_dims") || extent(left, 1) != extent(right, 1)) {
 		return false
 	}
 	return rewrite.Replace(op, b.transpose(b.swapped(op), 1, 0))
@@ -214,7 +215,7 @@ func denseOfOneInput(b builder, op *ir.Op) bool {
 	if !isConst(w) || extent(w, -1) != 1 || !byRows(op) || !op.Operand(2).IsNone() || !givesFloat32(op) || x.Rank() > 4 || x.Rank() != op.Result(0).Rank() {
 		return false
 	}
-	return b.replace(op, "tfl.mul", carry(fusedActivation)(op), x, b.constant(w.Const().Reshape(w.Shape().Len())))
+	return b.replace(op, "tfl.mul", carry(tfl.Activation)(op), x, b.constant(w.Const().Reshape(w.Shape().Len())))
 }
 
 // mask ? fully_connected(mask ? x : y) : z → mask ? fully_connected(x) : z, where the mask picks whole rows

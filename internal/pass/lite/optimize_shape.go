@@ -3,6 +3,8 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -34,7 +36,7 @@ func dropOpenReshape(_ builder, op *ir.Op) bool {
 // keepsOrder reports whether a transpose moves only axes of extent 1.
 func keepsOrder(op *ir.Op) bool {
 	x, perm := op.Operand(0), permutation(op)
-	return perm != nil && x.Rank() >= 0 && slices.IsSorted(slices.DeleteFunc(perm, func(axis int) bool { return extent(x, axis) == 1 }))
+	return perm != nil && x.Rank() >= 0 && dims.KeepsOrder(x.Shape(), perm)
 }
 
 // an op that leaves the elements in order → reshape
@@ -54,7 +56,7 @@ func intoReshape(b builder, op *ir.Op) bool {
 func mergeTransposes(b builder, op *ir.Op) bool {
 	outer, inner := permutation(op), op.Operand(0).From(op.Name())
 	first := permutation(inner)
-	return dropIdleTranspose(b, op) || outer != nil && len(first) == len(outer) && b.replace(op, op.Name(), nil, inner.Operand(0), b.ints(permuted(first, outer)...))
+	return dropIdleTranspose(b, op) || outer != nil && len(first) == len(outer) && b.replace(op, op.Name(), nil, inner.Operand(0), b.ints(dims.Pick(first, outer)...))
 }
 
 // splitAxes returns, for each axis of from, the run of axes of to into which a reshape splits it; nil if it does anything else.
@@ -64,7 +66,7 @@ func splitAxes(from, to tensor.Shape) [][]int {
 		for size := 1; next < len(to) && size*to[next] <= n; next++ {
 			size, runs[axis] = size*to[next], append(runs[axis], next)
 		}
-		if tensor.Shape(permuted(to, runs[axis])).Len() != n {
+		if tensor.Shape(dims.Pick(to, runs[axis])).Len() != n {
 			return nil
 		}
 	}
@@ -82,7 +84,7 @@ func mergeTransposesAcrossReshape(b builder, op *ir.Op) bool {
 	}
 	inner := sole(reshape.Operand(0), "tfl.transpose")
 	first, split := permutation(inner), op.Operand(0)
-	if first == nil || !static(inner.Operand(0), inner.Result(0), split) || quantized(split) {
+	if first == nil || !static(inner.Operand(0), inner.Result(0), split) || split.IsQuantized() {
 		return false
 	}
 	runs := splitAxes(inner.Result(0).Shape(), split.Shape())
@@ -90,17 +92,17 @@ func mergeTransposesAcrossReshape(b builder, op *ir.Op) bool {
 		return false
 	}
 	var order []int
-	for _, axis := range inverse(first) {
+	for _, axis := range dims.Inverse(first) {
 		order = append(order, runs[axis]...)
 	}
-	return rewrite.Replace(op, b.transpose(b.reshape(inner.Operand(0), permuted(split.Shape(), order)...), permuted(inverse(order), outer)...))
+	return rewrite.Replace(op, b.transpose(b.reshape(inner.Operand(0), dims.Pick(split.Shape(), order)...), dims.Pick(dims.Inverse(order), outer)...))
 }
 
 // squeeze(transpose(x)) → transpose(reshape(x)), where every axis of extent 1 goes
 func squeezeBeforeTranspose(b builder, op *ir.Op) bool {
 	transpose, result := sole(op.Operand(0), "tfl.transpose"), op.Result(0)
 	perm := permutation(transpose)
-	if perm == nil || !static(transpose.Operand(0), result) || slices.Contains(result.Shape(), 1) || quantized(result) {
+	if perm == nil || !static(transpose.Operand(0), result) || slices.Contains(result.Shape(), 1) || result.IsQuantized() {
 		return false
 	}
 	shape, perm := squeezedTranspose(transpose.Operand(0).Shape(), perm)
@@ -111,10 +113,10 @@ func squeezeBeforeTranspose(b builder, op *ir.Op) bool {
 func squeezedTranspose(shape, perm []int) (kept, renumbered []int) {
 	for _, axis := range perm {
 		if shape[axis] != 1 {
-			renumbered = append(renumbered, len(withoutOnes(shape[:axis])))
+			renumbered = append(renumbered, len(dims.WithoutOnes(shape[:axis])))
 		}
 	}
-	return withoutOnes(shape), renumbered
+	return dims.WithoutOnes(shape), renumbered
 }
 
 // reshape(reduction(x)) → reduction(x) that keeps its axes, where the reshape puts them back
@@ -147,8 +149,8 @@ func broadcastAtLowerRank(b builder, op *ir.Op) bool {
 	if sole(from, "tfl.reshape") == nil || !static(from, to) || from.Rank() != to.Rank() || !slices.Contains(to.Shape(), 1) {
 		return false
 	}
-	kept := slices.DeleteFunc(counting(to.Rank()), func(axis int) bool { return extent(to, axis) == 1 })
-	x, shape := b.before(from.Op()).reshape(from, permuted(from.Shape(), kept)...), permuted(to.Shape(), kept)
+	kept := slices.DeleteFunc(dims.Range(0, to.Rank()), func(axis int) bool { return extent(to, axis) == 1 })
+	x, shape := b.before(from.Op()).reshape(from, dims.Pick(from.Shape(), kept)...), dims.Pick(to.Shape(), kept)
 	op.SetOperand(0, b.like(stretch, to.Tensor().WithShape(shape...), x, b.longs(shape...)))
 	return true
 }
@@ -156,7 +158,7 @@ func broadcastAtLowerRank(b builder, op *ir.Op) bool {
 // concatenation(unpack(x)) → reshape(x), where the parts are joined in order along the axis that followed the unpacked one
 func rejoinUnpacked(b builder, op *ir.Op) bool {
 	unpack, result := op.Operand(0).From("tfl.unpack"), op.Result(0)
-	if unpack == nil || !slices.Equal(unpack.Results(), op.Operands()) || !static(result) || !plain(op) ||
+	if unpack == nil || !slices.Equal(unpack.Results(), op.Operands()) || !static(result) || tfl.Activated(op) ||
 		unpack.Operand(0).Elem() != result.Elem() || wrap(unpack.Int("axis"), result.Rank()+1) != wrap(op.Int("axis"), result.Rank()) {
 		return false
 	}

@@ -163,7 +163,7 @@ func TestOptimizeKeepsResults(t *testing.T) {
 }
 
 func operators(module *ir.Op) (count int) {
-	for _, op := range opsInside(module) {
+	for _, op := range module.Inside() {
 		if op.Def.Dialect() == "tfl" && !op.Has(ir.Constant) {
 			count++
 		}

@@ -67,20 +67,11 @@ func sweep(root *ir.Op, patterns ...[]rewrite.Pattern) error {
 			}
 		}
 	}
-	for _, op := range opsInside(root) {
+	for _, op := range root.Inside() {
 		visit(op)
 	}
-	for _, op := range slices.Backward(opsInside(root)) {
-		if op.Block() != nil && rewrite.Dead(op) {
-			op.Erase()
-		}
-	}
+	rewrite.EraseDead(root)
 	return nil
-}
-
-func opsInside(root *ir.Op) (ops []*ir.Op) {
-	root.Walk(func(op *ir.Op) { ops = append(ops, op) })
-	return ops[:len(ops)-1]
 }
 
 func setupLayout(options *flag.FlagSet) rewrite.Run {

@@ -3,6 +3,7 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -90,7 +91,7 @@ func (b builder) paddedInput(op *ir.Op) *ir.Value {
 	if simplePadding(op) {
 		return x
 	}
-	return b.Value("tf.Pad", ir.Unranked(x.Elem()), nil, x, b.paddings(unzip(op.Ints("explicit_paddings"))))
+	return b.Value("tf.Pad", ir.Unranked(x.Elem()), nil, x, b.paddings(dims.Unzip(op.Ints("explicit_paddings"))))
 }
 
 func (b builder) zeros(n int) *ir.Value { return b.constant(tensor.New(tensor.Float32, n)) }
@@ -157,7 +158,7 @@ func expandBatchNorm(b builder, op *ir.Op) bool {
 		return false
 	}
 	if training {
-		axes, attrs := b.ints(counting(x.Rank()-1)...), ir.Attrs{"keep_dims": ir.BoolAttr(false)}
+		axes, attrs := b.ints(dims.Range(0, x.Rank()-1)...), ir.Attrs{"keep_dims": ir.BoolAttr(false)}
 		mean = b.Value("tf.Mean", scale.Type, attrs, x, axes)
 		variance = b.Value("tf.Mean", scale.Type, attrs, b.tf("SquaredDifference", x, mean), axes)
 	}
@@ -183,7 +184,7 @@ func expandGlobalNorm(b builder, op *ir.Op) bool {
 func reshapeIntoTranspose(b builder, op *ir.Op) bool {
 	inner, from, to := sole(op.Operand(0), "tf.Transpose"), op.Operand(0), op.Result(0)
 	perm := permutation(inner)
-	if perm == nil || !static(from, to) || len(perm) != from.Rank() || from.Rank() != to.Rank() || !slices.Equal(withoutOnes(from.Shape()), withoutOnes(to.Shape())) {
+	if perm == nil || !static(from, to) || len(perm) != from.Rank() || from.Rank() != to.Rank() || !slices.Equal(dims.WithoutOnes(from.Shape()), dims.WithoutOnes(to.Shape())) {
 		return false
 	}
 	sources := map[bool][]int{}
@@ -235,5 +236,5 @@ func addAsSigned(b builder, op *ir.Op) bool {
 // Shape(Fill(shape, value)) → shape
 func shapeOfFill(_ builder, op *ir.Op) bool {
 	fill := op.Operand(0).From("tf.Fill")
-	return fill != nil && forward(op, fill.Operand(0))
+	return fill != nil && rewrite.Forward(op, fill.Operand(0))
 }

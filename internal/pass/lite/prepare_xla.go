@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -49,7 +50,7 @@ func prepareXlaConv(b builder, op *ir.Op) bool {
 	}
 	perAxis := func(values []int) ir.Attr { return ir.IntArray(ir.I64, 1, values[0], values[1], 1) }
 	attrs := ir.Attrs{"strides": perAxis(strides), "dilations": perAxis(dilations), "padding": ir.StringAttr("SAME")}
-	if low, high := unzip(padding); !isSamePadding(x.Shape()[1:3], w.Shape()[:2], strides, dilations, low, high) {
+	if low, high := dims.Unzip(padding); !isSamePadding(x.Shape()[1:3], w.Shape()[:2], strides, dilations, low, high) {
 		attrs["padding"] = ir.StringAttr("EXPLICIT")
 		attrs["explicit_paddings"] = ir.IntArray(ir.I64, slices.Concat([]int{0, 0}, padding, []int{0, 0})...)
 	}

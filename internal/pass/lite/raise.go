@@ -70,16 +70,7 @@ func syncSignatures(module *ir.Op) {
 }
 
 // inputsOf returns the values that op and its regions read from outside.
-func inputsOf(op *ir.Op) (inputs []*ir.Value) {
-	op.Walk(func(inner *ir.Op) {
-		for _, v := range inner.Operands() {
-			if !v.Block().Parent().Within(op) && !v.IsNone() {
-				inputs = append(inputs, v)
-			}
-		}
-	})
-	return inputs
-}
+func inputsOf(op *ir.Op) []*ir.Value { return slices.DeleteFunc(op.Inputs(), (*ir.Value).IsNone) }
 
 // trace is the ops of one block as a core graph. They share it so that each rule can see how its operands were made.
 type trace struct {
@@ -145,7 +136,7 @@ func (t trace) raise(op *ir.Op, inputs []*ir.Value, onScalars bool) {
 	}
 }
 
-func notNumbers(v *ir.Value) bool { return quantized(v) || v.DType() == tensor.Invalid }
+func notNumbers(v *ir.Value) bool { return v.IsQuantized() || v.DType() == tensor.Invalid }
 
 // raised returns the tfl value for a core value, and adds it to done.
 func (b builder) raised(v *ir.Value, done ir.Mapping, elementwiseOnly bool) *ir.Value {
@@ -183,7 +174,7 @@ var linearOps = []string{
 // widens reports whether op lacks a kernel for its type, but can run in another.
 func widens(op *ir.Op) bool {
 	k, known := kernels[op.Name()]
-	if !known || k.data >= len(op.Operands()) || quantized(op.Operand(k.data)) {
+	if !known || k.data >= len(op.Operands()) || op.Operand(k.data).IsQuantized() {
 		return false
 	}
 	dtype := op.Operand(k.data).DType()

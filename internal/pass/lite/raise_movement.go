@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -39,15 +40,15 @@ func (b builder) transposeAnyRank(x *ir.Value, perm []int) *ir.Value {
 	if len(perm) <= limit {
 		return b.transpose(x, perm...)
 	}
-	result := permuted(x.Shape(), perm)
+	result := dims.Pick(x.Shape(), perm)
 	shape, perm := squeezedTranspose(x.Shape(), perm)
 	if len(perm) <= limit {
 		return b.reshape(b.transpose(b.reshape(x, shape...), perm...), result...)
 	}
-	order := counting(len(perm))
+	order := dims.Range(0, len(perm))
 	for place, axis := range perm {
 		if from := slices.Index(order, axis); from != place {
-			now := tensor.Shape(permuted(shape, order))
+			now := tensor.Shape(dims.Pick(shape, order))
 			x = b.transpose(b.reshape(x, now[:place].Len(), now[place:from].Len(), now[from], now[from+1:].Len()), 0, 2, 1, 3)
 			order = slices.Insert(slices.Delete(order, from, from+1), place, axis)
 		}
@@ -154,7 +155,7 @@ func raiseDynamicSlice(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	}
 	for axis, size := range sizes {
 		if size != extent(x, axis) {
-			x = b.gather(x, b.add(b.sliceAxis(corner, 0, axis, 1, 1), b.ints(counting(size)...)), axis, 0)
+			x = b.gather(x, b.add(b.sliceAxis(corner, 0, axis, 1, 1), b.ints(dims.Range(0, size)...)), axis, 0)
 		}
 	}
 	return x
@@ -189,12 +190,12 @@ func raiseScatter(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	// segments combines each row with its updates, which follow the rows in values.
 	segments := func(name string, values *ir.Value) *ir.Value {
 		result := values.Tensor().WithShape(with(values.Shape(), 0, rows)...)
-		return b.Value(name, result, nil, values, b.concat(0, b.ints(counting(rows)...), indices), b.index(rows))
+		return b.Value(name, result, nil, values, b.concat(0, b.ints(dims.Range(0, rows)...), indices), b.index(rows))
 	}
 	switch combine := op.Str("combine"); {
 	case combine == "":
 		// Where indices repeat, the last update stays.
-		return b.gather(b.concat(0, x, updates), segments(segmentOps[core.Max], b.ints(counting(rows+extent(indices, 0))...)), 0, 0)
+		return b.gather(b.concat(0, x, updates), segments(segmentOps[core.Max], b.ints(dims.Range(0, rows+extent(indices, 0))...)), 0, 0)
 	case (combine == core.Add || combine == core.Sub) && x.DType() != tensor.Bool:
 		return b.apply("tfl."+sameMeaning[combine], x, b.Value("tfl.scatter_nd", x.Type, nil, b.asColumn(indices), updates, b.ints(x.Shape()...)))
 	case segmentOps[combine] != "":

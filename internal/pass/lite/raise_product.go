@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -133,7 +134,7 @@ func (b builder) convolveTransposed(c convolution) *ir.Value {
 		stride := c.window.Spread[i]
 		low[i+1], high[i+1] = c.window.Low[i]-(n-1), c.window.High[i]-(n-1)
 		shape[i+1] -= low[i+1] + high[i+1]
-		before, _ := samePadding(c.shape[i+1], n, stride, 1)
+		before, _ := dims.SamePadding(c.shape[i+1], n, stride, 1)
 		same = same && (c.shape[i+1]+stride-1)/stride == extent(c.x, i+1) && before == -low[i+1]
 	}
 	conv := func(padding string, shape []int) *ir.Value {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -55,7 +56,7 @@ func activated(activation, name string, operands ...template) template {
 	swaps := slices.Contains(commutative, name)
 	return func(v *ir.Value, c captures) (captures, bool) {
 		op := v.From(name)
-		if op == nil || len(op.Operands()) < len(operands) || op.Str(fusedActivation) != activation && (activation != "" || !plain(op)) {
+		if op == nil || len(op.Operands()) < len(operands) || op.Str(tfl.Activation) != activation && (activation != "" || tfl.Activated(op)) {
 			return c, false
 		}
 		got, ok := matchEach(operands, c, op.Operands()...)

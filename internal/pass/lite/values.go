@@ -3,13 +3,9 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
-)
-
-const (
-	fusedActivation = "fused_activation_function"
-	noActivation    = ir.StringAttr("NONE")
 )
 
 // Families of tfl ops.
@@ -22,12 +18,6 @@ var (
 	selects     = []string{"tfl.select", "tfl.select_v2"}
 )
 
-// plain reports whether op applies no activation of its own.
-func plain(op *ir.Op) bool {
-	activation := op.Attr(fusedActivation)
-	return activation == nil || activation == noActivation
-}
-
 // sole returns the op that defines v, if it has one of the names and v has no other use.
 func sole(v *ir.Value, names ...string) *ir.Op {
 	if op := v.Op(); op.Is(names...) && len(v.Uses()) == 1 {
@@ -36,15 +26,10 @@ func sole(v *ir.Value, names ...string) *ir.Op {
 	return nil
 }
 
-func quantized(v *ir.Value) bool {
-	_, ok := v.Quant()
-	return ok
-}
-
 // isConst reports whether v is a constant of plain numbers.
 func isConst(v *ir.Value) bool {
 	_, ok := v.Dense()
-	return ok && !quantized(v) && v.DType() != tensor.String
+	return ok && !v.IsQuantized() && v.DType() != tensor.String
 }
 
 // sameValue reports whether x and y are one value, or equal constants.
@@ -89,7 +74,7 @@ func permutation(transpose *ir.Op) []int {
 		return nil
 	}
 	perm, rank := constInts(transpose.Operand(1)), transpose.Operand(0).Rank()
-	if !slices.Equal(slices.Sorted(slices.Values(perm)), counting(len(perm))) || rank >= 0 && rank != len(perm) {
+	if !dims.IsPermutation(perm, len(perm)) || rank >= 0 && rank != len(perm) {
 		return nil
 	}
 	return perm

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/eval"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
@@ -27,7 +28,7 @@ func pending(v *ir.Value) bool {
 		return v.Elem() == ir.F32 && dense.Stored().Len() >= leastHeavy
 	}
 	op := v.Op()
-	return op.Is("tf.Transpose", "tfl.transpose", "tfl.mul") && plain(op) && isConst(op.Operand(1)) && static(v) &&
+	return op.Is("tf.Transpose", "tfl.transpose", "tfl.mul") && !tfl.Activated(op) && isConst(op.Operand(1)) && static(v) &&
 		v.Shape().Len() == op.Operand(0).Shape().Len() && pending(op.Operand(0))
 }
 
@@ -53,7 +54,7 @@ func foldingAllButFilters() []rewrite.Pattern {
 
 // computeFilters replaces all that is put off by constants, and reports whether there was any.
 func computeFilters(module *ir.Op) bool {
-	filters := slices.DeleteFunc(opsInside(module), func(op *ir.Op) bool { return !putOff(op) || putOff(op.Result(0).OnlyUser()) })
+	filters := slices.DeleteFunc(module.Inside(), func(op *ir.Op) bool { return !putOff(op) || putOff(op.Result(0).OnlyUser()) })
 	results := make([]*tensor.Tensor, len(filters))
 	var next atomic.Int64
 	var workers sync.WaitGroup

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -28,7 +29,7 @@ func isWeight(v *ir.Value) bool {
 
 // transposed folds the transpose of a constant.
 func transposed(b *ir.Builder, x *ir.Value, perm []int) *ir.Value {
-	result := x.Tensor().WithShape(hlo.Pick(x.Shape(), perm)...)
+	result := x.Tensor().WithShape(dims.Pick(x.Shape(), perm)...)
 	switch value, ok := x.Dense(); {
 	case slices.IsSorted(perm):
 		return x
@@ -50,10 +51,10 @@ func relayOut(b *ir.Builder, op *ir.Op) bool {
 		return false
 	}
 	last := len(layout.Kernel) - 1
-	axes := hlo.Others(last + 1)
+	axes := dims.Others(last + 1)
 	inner := op.Clone(ir.Mapping{})
 	inner.SetOperands(transposed(b, op.Operand(0), layout.Input), transposed(b, op.Operand(1), append(slices.Clone(layout.Kernel[1:]), layout.Kernel[0])))
 	inner.SetAttr("dimension_numbers", hlo.ConvLayout{Input: axes, Kernel: append([]int{last}, axes[:last]...), Output: axes}.Attr())
-	inner.Result(0).Type = op.Result(0).Tensor().WithShape(hlo.Pick(op.Result(0).Shape(), layout.Output)...)
-	return rewrite.Replace(op, transposed(b, b.Insert(inner).Result(0), hlo.Inverse(layout.Output)))
+	inner.Result(0).Type = op.Result(0).Tensor().WithShape(dims.Pick(op.Result(0).Shape(), layout.Output)...)
+	return rewrite.Replace(op, transposed(b, b.Insert(inner).Result(0), dims.Inverse(layout.Output)))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -45,9 +46,9 @@ func sinkTransposeOver(b *ir.Builder, op *ir.Op, cheap func(*ir.Value) bool) boo
 		slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return !goesAlong(v, perm, cheap) }) {
 		return false
 	}
-	undo := hlo.Inverse(perm)
+	undo := dims.Inverse(perm)
 	inner := op.Clone(ir.Mapping{})
-	inner.Result(0).Type = result.Tensor().WithShape(hlo.Pick(result.Shape(), undo)...)
+	inner.Result(0).Type = result.Tensor().WithShape(dims.Pick(result.Shape(), undo)...)
 	for i, v := range op.Operands() {
 		if source := v.From(transposeOp); source != nil {
 			inner.SetOperand(i, source.Operand(0))
@@ -57,10 +58,10 @@ func sinkTransposeOver(b *ir.Builder, op *ir.Op, cheap func(*ir.Value) bool) boo
 	}
 	for _, name := range names {
 		if list := op.Ints(name); len(list) == len(perm) {
-			inner.SetAttr(name, ir.I64Array(hlo.Pick(list, undo)...))
+			inner.SetAttr(name, ir.I64Array(dims.Pick(list, undo)...))
 		} else if len(list) > 0 {
 			low, high := compose.Pairs(list, len(perm))
-			inner.SetAttr(name, hlo.Padding(hlo.Pick(low, undo), hlo.Pick(high, undo)))
+			inner.SetAttr(name, hlo.Padding(dims.Pick(low, undo), dims.Pick(high, undo)))
 		}
 	}
 	return rewrite.Replace(op, b.Value(transposeOp, result.Type, ir.Attrs{"permutation": ir.I64Array(perm...)}, b.Insert(inner).Result(0)))
@@ -80,7 +81,7 @@ func mergeTransposes(b *ir.Builder, op *ir.Op) bool {
 	if inner == nil || inner.Operand(0).Rank() < 0 || op.Operand(0).Rank() < 0 {
 		return false
 	}
-	x, perm := inner.Operand(0), hlo.Pick(inner.Ints("permutation"), op.Ints("permutation"))
+	x, perm := inner.Operand(0), dims.Pick(inner.Ints("permutation"), op.Ints("permutation"))
 	if !slices.IsSorted(perm) || x.Type != op.Result(0).Type {
 		x = b.Value(transposeOp, op.Result(0).Type, ir.Attrs{"permutation": ir.I64Array(perm...)}, x)
 	}

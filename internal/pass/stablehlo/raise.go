@@ -2,11 +2,13 @@ package stablehlo
 
 import (
 	"errors"
-	"github.com/quern-ml/quern/internal/dialect/tf"
 	"slices"
+
+	"github.com/quern-ml/quern/internal/dialect/tf"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -94,7 +96,7 @@ func (r *raiser) operands(op *ir.Op) []*ir.Value {
 	raised := make([]*ir.Value, len(op.Operands()))
 	for i, v := range op.Operands() {
 		if r.c.Values[v] == nil {
-			core.Must(r.c.Op(v.Op()))
+			fail.On(r.c.Op(v.Op()))
 		}
 		raised[i] = r.value(r.c.Values[v])
 	}
@@ -111,12 +113,12 @@ func (r *raiser) op(op *ir.Op) {
 	case op.Is("tf.CaseRegion", "stablehlo.case"):
 		r.branch(op, "stablehlo.case")
 	case slices.ContainsFunc(op.Results(), func(v *ir.Value) bool { return tf.IsResource(v.Type) }):
-		core.Must(op.Errorf("keeps state between calls, which StableHLO cannot express"))
+		fail.On(op.Errorf("keeps state between calls, which StableHLO cannot express"))
 	default:
 		if err := r.c.Op(op); errors.Is(err, lower.ErrDeferred) {
-			core.Must(op.Errorf("cannot be written as StableHLO: it has a side effect, or a shape that depends on the data"))
+			fail.On(op.Errorf("cannot be written as StableHLO: it has a side effect, or a shape that depends on the data"))
 		} else {
-			core.Must(err)
+			fail.On(err)
 		}
 		r.emit(op)
 	}
@@ -134,7 +136,7 @@ func (r *raiser) loop(op *ir.Op) {
 		return
 	}
 	if loop.Erase(); r.c.Op(op) != nil {
-		core.Must(err)
+		fail.On(err)
 	}
 	r.emit(op)
 }
@@ -160,13 +162,13 @@ func (r *raiser) emit(op *ir.Op) {
 		}
 	})
 	if err != nil {
-		core.Must(op.Errorf("%w", err))
+		fail.On(op.Errorf("%w", err))
 	}
 }
 
 func (r *raiser) finish(source, raised *ir.Op, yielded []*ir.Value) {
 	if !slices.Equal(ir.TypesOf(yielded), ir.TypesOf(raised.Results())) {
-		core.Must(source.Errorf("cannot be written as StableHLO: its shapes differ from one iteration or branch to the next"))
+		fail.On(source.Errorf("cannot be written as StableHLO: its shapes differ from one iteration or branch to the next"))
 	}
 	for i, v := range source.Results() {
 		r.bind(v, raised.Result(i))

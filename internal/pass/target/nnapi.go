@@ -3,6 +3,7 @@ package target
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -13,8 +14,6 @@ var nnapiPatterns = []rewrite.Pattern{
 	{Root: "tfl.squared_difference", Rewrite: expandSquaredDifference},
 	{Root: "tfl.pack", Rewrite: packToConcatenation},
 }
-
-const noActivation = ir.StringAttr("NONE")
 
 // meanToPool is mean(x, [height, width]) → quantize(reshape(average_pool(x))), with the last two only if they change anything.
 func meanToPool(b *ir.Builder, op *ir.Op) bool {
@@ -32,7 +31,7 @@ func meanToPool(b *ir.Builder, op *ir.Op) bool {
 	}
 	v := b.Value("tfl.average_pool_2d", x.Tensor().WithShape(shape[0], 1, 1, shape[3]), ir.Attrs{
 		"filter_height": ir.I32Attr(shape[1]), "filter_width": ir.I32Attr(shape[2]), "stride_h": ir.I32Attr(1), "stride_w": ir.I32Attr(1),
-		"padding": ir.StringAttr("VALID"), "fused_activation_function": noActivation,
+		"padding": ir.StringAttr("VALID"), tfl.Activation: tfl.NoActivation,
 	}, x)
 	if !op.Bool("keep_dims") {
 		v = reshape(b, v, shape[0], shape[3])
@@ -51,7 +50,7 @@ func reshape(b *ir.Builder, x *ir.Value, shape ...int) *ir.Value {
 
 // expandSquaredDifference is squared_difference(x, y) → (x − y) × (x − y), in floating point.
 func expandSquaredDifference(b *ir.Builder, op *ir.Op) bool {
-	result, attrs := op.Result(0), ir.Attrs{"fused_activation_function": noActivation}
+	result, attrs := op.Result(0), ir.Attrs{tfl.Activation: tfl.NoActivation}
 	if !result.DType().IsFloat() {
 		return false
 	}
@@ -70,6 +69,6 @@ func packToConcatenation(b *ir.Builder, op *ir.Op) bool {
 	}
 	shape := slices.Delete(slices.Clone(result.Shape()), axis, axis+1)
 	shape[axis] *= len(parts)
-	attrs := ir.Attrs{"axis": ir.I32Attr(axis), "fused_activation_function": noActivation}
+	attrs := ir.Attrs{"axis": ir.I32Attr(axis), tfl.Activation: tfl.NoActivation}
 	return rewrite.Replace(op, reshape(b, b.Value("tfl.concatenation", result.Tensor().WithShape(shape...), attrs, parts...), result.Shape()...))
 }

@@ -108,7 +108,7 @@ var simplerArithmetic = map[string]func(b tf.Builder, op *ir.Op) bool{
 	},
 	// f(f(x)) → f(x)
 	"Abs Ceil Floor Relu Relu6 Rint Round Sign OnesLike ZerosLike": func(_ tf.Builder, op *ir.Op) bool {
-		return op.Operand(0).From(op.Name()) != nil && forward(op, op.Operand(0))
+		return op.Operand(0).From(op.Name()) != nil && rewrite.Forward(op, op.Operand(0))
 	},
 	// max(x, 0) → relu(x)
 	"Maximum": func(b tf.Builder, op *ir.Op) bool {
@@ -120,17 +120,14 @@ var simplerArithmetic = map[string]func(b tf.Builder, op *ir.Op) bool{
 		least := op.Operand(0).From("tf.Minimum")
 		return least != nil && least.Operand(1).Rank() == 0 && fold.IsSplat(least.Operand(1), 6) && become(b, op, "Relu6", nil, least.Operand(0))
 	},
-	"ToBool": func(_ tf.Builder, op *ir.Op) bool { return op.Operand(0).Rank() == 0 && forward(op, op.Operand(0)) },
-}
-
-// forward replaces op by a value of the same type.
-func forward(op *ir.Op, v *ir.Value) bool {
-	return v.Type == op.Result(0).Type && rewrite.Replace(op, v)
+	"ToBool": func(_ tf.Builder, op *ir.Op) bool {
+		return op.Operand(0).Rank() == 0 && rewrite.Forward(op, op.Operand(0))
+	},
 }
 
 func undoesItself(_ tf.Builder, op *ir.Op) bool {
 	inner := op.Operand(0).From(op.Name())
-	return inner != nil && forward(op, inner.Operand(0))
+	return inner != nil && rewrite.Forward(op, inner.Operand(0))
 }
 
 var simplerMovement = map[string]func(b tf.Builder, op *ir.Op) bool{
@@ -151,10 +148,12 @@ var simplerMovement = map[string]func(b tf.Builder, op *ir.Op) bool{
 				return false
 			}
 		}
-		return forward(op, inner.Operand(0))
+		return rewrite.Forward(op, inner.Operand(0))
 	},
-	"Bitcast": func(b tf.Builder, op *ir.Op) bool { return forward(op, op.Operand(0)) || undoesItself(b, op) },
-	"AddN":    func(_ tf.Builder, op *ir.Op) bool { return len(op.Operands()) == 1 && forward(op, op.Operand(0)) },
+	"Bitcast": func(b tf.Builder, op *ir.Op) bool { return rewrite.Forward(op, op.Operand(0)) || undoesItself(b, op) },
+	"AddN": func(_ tf.Builder, op *ir.Op) bool {
+		return len(op.Operands()) == 1 && rewrite.Forward(op, op.Operand(0))
+	},
 }
 
 var knownBranches = map[string]func(b tf.Builder, op *ir.Op) bool{

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -53,7 +54,7 @@ func (b einsumBuilder) list(dtype tensor.DType, values []int) *ir.Value {
 }
 
 func (x labelled) extents(labels []rune) []int {
-	shape := tf.Places(x.labels, labels)
+	shape := dims.Places(x.labels, labels)
 	for i, axis := range shape {
 		shape[i] = x.Shape()[axis]
 	}
@@ -64,7 +65,7 @@ func (b einsumBuilder) arrange(x labelled, labels []rune) labelled {
 	if slices.Equal(x.labels, labels) {
 		return x
 	}
-	perm := b.list(tensor.Int32, tf.Places(x.labels, labels))
+	perm := b.list(tensor.Int32, dims.Places(x.labels, labels))
 	return labelled{b.Value("tf.Transpose", x.Tensor().WithShape(x.extents(labels)...), nil, x.Value, perm), labels}
 }
 
@@ -74,7 +75,7 @@ func (b einsumBuilder) sum(x labelled, output []rune) labelled {
 	if len(summed) == 0 {
 		return x
 	}
-	axes := b.list(tensor.Int32, tf.Places(x.labels, summed))
+	axes := b.list(tensor.Int32, dims.Places(x.labels, summed))
 	return labelled{b.Value("tf.Sum", x.Tensor().WithShape(x.extents(kept)...), ir.Attrs{"keep_dims": ir.BoolAttr(false)}, x.Value, axes), kept}
 }
 
@@ -148,7 +149,7 @@ func (b einsumBuilder) joinExtents(sources []labelled, groups ...[]rune) *ir.Val
 		parts = append(parts, b.Shape(source.Value))
 	}
 	for i, source := range sources {
-		parts[i] = b.With("Gather", ir.Attrs{"validate_indices": ir.BoolAttr(true)}, parts[i], b.list(tensor.Int32, tf.Places(source.labels, groups[i])))
+		parts[i] = b.With("Gather", ir.Attrs{"validate_indices": ir.BoolAttr(true)}, parts[i], b.list(tensor.Int32, dims.Places(source.labels, groups[i])))
 	}
 	return b.Do("Concat", slices.Insert(parts, 0, b.Int(0))...)
 }

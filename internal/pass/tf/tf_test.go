@@ -52,7 +52,7 @@ func TestResultsAndShapesStayRight(t *testing.T) {
 				}
 				c.Check(t, 4e-6)
 				for i, result := range ir.Funcs(c.Module)[0].Body().Last().Operands() {
-					if !fold.Compatible(result.Tensor(), ir.TypeOf(c.Want[i])) {
+					if !ir.Compatible(result.Tensor(), ir.TypeOf(c.Want[i])) {
 						t.Errorf("result %d is inferred as %v, but is %v", i, result.Type, c.Want[i])
 					}
 				}
