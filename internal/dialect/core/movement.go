@@ -95,16 +95,22 @@ func (b *Builder) sliceOfConcat(x *ir.Value, starts, sizes []int) *ir.Value {
 			return nil
 		}
 	}
-	var parts []*ir.Value
-	start, end := starts[axis], starts[axis]+sizes[axis]
-	for _, part := range concat.Operands() {
+	return b.Concat(axis, b.between(concat.Operands(), axis, starts[axis], starts[axis]+sizes[axis])...)
+}
+
+// between returns the pieces of parts, laid end to end along an axis, that lie from start up to end.
+func (b *Builder) between(parts []*ir.Value, axis, start, end int) []*ir.Value {
+	var pieces []*ir.Value
+	for _, part := range parts {
 		extent := part.Shape()[axis]
-		if from, to := max(start, 0), min(end, extent); from < to {
-			parts = append(parts, b.SliceAxis(part, axis, from, to-from))
+		if from, to := max(start, 0), min(end, extent); to-from == extent {
+			pieces = append(pieces, part)
+		} else if from < to {
+			pieces = append(pieces, b.SliceAxis(part, axis, from, to-from))
 		}
 		start, end = start-extent, end-extent
 	}
-	return b.Concat(axis, parts...)
+	return pieces
 }
 
 // SliceAxis takes size entries along one axis.
@@ -140,13 +146,41 @@ func (b *Builder) DynamicUpdate(x, update, starts *ir.Value) *ir.Value {
 	if shape.Equal(sizes) {
 		return update
 	}
+	if sizes.Len() == 0 {
+		return x
+	}
 	for axis := range known {
 		if sizes[:axis].Equal(shape[:axis]) && sizes[axis+1:].Equal(shape[axis+1:]) {
-			end := known[axis] + sizes[axis]
-			return b.Concat(axis, b.SliceAxis(x, axis, 0, known[axis]), update, b.SliceAxis(x, axis, end, shape[axis]-end))
+			return b.splice(x, update, axis, known[axis])
 		}
 	}
 	return b.emit(DynamicUpdate, dtype, shape, nil, x, update, starts)
+}
+
+// splice replaces entries of x along an axis. Runs of equal parts are joined as the digits of a counter carry,
+// so a list that is filled one entry at a time is a shallow tree, and each step or later read touches few parts.
+func (b *Builder) splice(x, update *ir.Value, axis, start int) *ir.Value {
+	const fanOut = 16
+	parts, attrs := []*ir.Value{x}, ir.Attrs{"axis": ir.I64Attr(axis)}
+	if concat := x.From(Concat); concat != nil && concat.Int("axis") == axis {
+		parts = concat.Operands()
+	}
+	before := b.between(parts, axis, 0, start)
+	parts = slices.Concat(before, []*ir.Value{update}, b.between(parts, axis, start+update.Shape()[axis], x.Shape()[axis]))
+	for first := len(before); ; {
+		end, shape := first+1, slices.Clone(parts[first].Shape())
+		for first > 0 && parts[first-1].Shape().Equal(shape) {
+			first--
+		}
+		for end < len(parts) && parts[end].Shape().Equal(shape) {
+			end++
+		}
+		if end-first < fanOut || end-first == len(parts) {
+			return b.emit(Concat, x.DType(), x.Shape(), attrs, parts...)
+		}
+		shape[axis] *= end - first
+		parts = slices.Replace(parts, first, end, b.emit(Concat, x.DType(), shape, attrs, slices.Clone(parts[first:end])...))
+	}
 }
 
 // blockStarts checks a block's operands, and returns its clamped corner if that is constant.
