@@ -53,7 +53,7 @@ type operator interface {
 	// scan combines in place along the middle axis of [any, extent, inner].
 	scan(out *tensor.Tensor, extent, inner int)
 	// scatter combines runs of updates into the runs of out that indices name.
-	scatter(out, updates *tensor.Tensor, indices []int, run int)
+	scatter(out, updates *tensor.Tensor, indices []int32, run int)
 }
 
 type typedOperator[T tensor.Element] struct{ row row[T] }
@@ -117,7 +117,7 @@ func integerRow[T integer](kind core.Kind, width int) row[T] {
 	spare := 64 - width
 	switch kind {
 	case core.Rem:
-		return each(func(x, y T) T { return x % y })
+		return remRow[T]
 	case core.Pow:
 		return each(integerPower[T])
 	case core.And:
@@ -216,8 +216,9 @@ func compare(kind core.Kind, x, y, out *tensor.Tensor) {
 		map2(out, x, y, each(func(x, y complex128) bool { return orders && complexLess(x, y) || admitsEqual && x == y }))
 	}
 	if kind == core.NotEqual {
-		for i, equal := range out.Bytes() {
-			out.Bytes()[i] = equal ^ 1
+		flags := out.Bytes()
+		for i := range flags {
+			flags[i] ^= 1
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package eval_test
 
 import (
+	"cmp"
 	"math"
 	"math/cmplx"
 	"math/rand/v2"
@@ -184,10 +185,10 @@ func TestMatMul(t *testing.T) {
 }
 
 func TestFFT(t *testing.T) {
-	for _, n := range []int{1, 2, 12, 37, 106} {
+	for _, n := range []int{1, 2, 4, 8, 12, 37, 64, 106, 128} {
 		x := count(tensor.Complex128, n)
 		spectrum := b.FFT(x, false)
-		back := b.FFT(spectrum, true).Const()
+		back, half := b.FFT(spectrum, true).Const(), b.RealFFT(count(tensor.Float64, n)).Const()
 		for k := range n {
 			var want complex128
 			for i := range n {
@@ -195,6 +196,45 @@ func TestFFT(t *testing.T) {
 			}
 			if got := spectrum.Const().Complex(k); cmplx.Abs(got-want)+cmplx.Abs(back.Complex(k)-complex(float64(k), 0)) > 1e-8 {
 				t.Fatalf("length %d, bin %d: got %v, want %v; the inverse gives %v", n, k, got, want, back.Complex(k))
+			}
+			if k <= n/2 && cmplx.Abs(half.Complex(k)-want) > 1e-8 {
+				t.Fatalf("length %d, bin %d: the real transform gives %v, want %v", n, k, half.Complex(k), want)
+			}
+		}
+	}
+}
+
+func TestArgSortFirstAgreesWithAStableSort(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		n, direction := 1+r.IntN(100), 1-2*r.IntN(2)
+		x, k := random(r, f32, n), 1+r.IntN(n)
+		x.Const().SetFloat(r.IntN(n), math.NaN())
+		values, want := x.Const().Floats(), count(i32, n).Const().Ints()
+		slices.SortStableFunc(want, func(i, j int) int { return direction * cmp.Compare(-values[j], -values[i]) })
+		if got := b.ArgSortFirst(x, direction < 0, k).Const().Ints(); !slices.Equal(got, want[:k]) {
+			t.Fatalf("%v in direction %d: got %v, want %v", values, direction, got, want[:k])
+		}
+	}
+}
+
+func TestFillingAListStaysShallow(t *testing.T) {
+	const length = 5000
+	for _, backward := range []bool{false, true} {
+		list, entries := b.Const(tensor.New(f32, length, 2)), make([]*ir.Value, length)
+		for i := range length {
+			if backward {
+				i = length - 1 - i
+			}
+			entries[i] = core.Input(f32, tensor.Shape{1, 2})
+			list = b.DynamicUpdate(list, entries[i], vec(i32, float64(i), 0))
+			if parts := len(list.Op().Operands()); parts > 64 {
+				t.Fatalf("at entry %d the list has %d parts", i, parts)
+			}
+		}
+		for i, entry := range entries {
+			if b.SliceAxis(list, 0, i, 1) != entry {
+				t.Fatalf("entry %d is not the value that was written", i)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"math/cmplx"
 	"slices"
+	"sync/atomic"
 
 	"gonum.org/v1/gonum/dsp/fourier"
 
@@ -13,7 +14,15 @@ import (
 )
 
 func fft(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
-	n := out.Shape()[out.Rank()-1]
+	n := in[0].Shape()[out.Rank()-1]
+	switch in[0].DType() {
+	case tensor.Float32:
+		realFFT(tensor.Data[complex64](out), tensor.Data[float32](in[0]), n)
+		return nil
+	case tensor.Float64:
+		realFFT(tensor.Data[complex128](out), tensor.Data[float64](in[0]), n)
+		return nil
+	}
 	transform := forwardTransform(n)
 	return through(tensor.Complex128, out, func(out *tensor.Tensor) error {
 		convert(out, in[0])
@@ -29,9 +38,107 @@ func fft(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	})
 }
 
+// realFFT transforms signals of n real numbers. It packs an even n into n/2 complex ones, and then tells
+// the spectra of the even and odd samples apart by their symmetry.
+func realFFT[C complex64 | complex128, T float](out []C, x []T, n int) {
+	half := n / 2
+	if n%2 == 1 {
+		transform, work := forwardTransform(n), make([]complex128, n)
+		for ; len(x) > 0; x, out = x[n:], out[half+1:] {
+			for i := range work {
+				work[i] = complex(float64(x[i]), 0)
+			}
+			transform(work)
+			for k := range half + 1 {
+				out[k] = C(work[k])
+			}
+		}
+		return
+	}
+	transform, work, turns := forwardTransform(half), make([]complex128, half), rootsOfUnity(n)
+	for ; len(x) > 0; x, out = x[n:], out[half+1:] {
+		for i := range work {
+			work[i] = complex(float64(x[2*i]), float64(x[2*i+1]))
+		}
+		transform(work)
+		out[0], out[half] = C(complex(real(work[0])+imag(work[0]), 0)), C(complex(real(work[0])-imag(work[0]), 0))
+		for k := 1; k <= half/2; k++ {
+			p, q := work[k], work[half-k]
+			even := complex((real(p)+real(q))/2, (imag(p)-imag(q))/2)
+			odd := complex((imag(p)+imag(q))/2, (real(q)-real(p))/2) * turns[k]
+			out[k], out[half-k] = C(even+odd), C(cmplx.Conj(even-odd))
+		}
+	}
+}
+
+// commonRoots keeps the tables for the powers of two that audio models use.
+var commonRoots [17]atomic.Pointer[[]complex128]
+
+// rootsOfUnity returns exp(−2πik/n) for each k below n. The caller must not change them.
+func rootsOfUnity(n int) []complex128 {
+	kept := new(atomic.Pointer[[]complex128])
+	if power := bits.TrailingZeros(uint(n)); n == 1<<power && power < len(commonRoots) {
+		kept = &commonRoots[power]
+	}
+	if roots := kept.Load(); roots != nil {
+		return *roots
+	}
+	roots := make([]complex128, n)
+	for k := range roots {
+		if n%4 == 0 && k >= n/4 { // exact quarter turns
+			roots[k] = complex(imag(roots[k-n/4]), -real(roots[k-n/4]))
+		} else {
+			roots[k] = cmplx.Rect(1, -2*math.Pi*float64(k)/float64(n))
+		}
+	}
+	kept.Store(&roots)
+	return roots
+}
+
+// stockham transforms a power of two of values in radix-4 passes between two buffers, which leaves them in order.
+func stockham(n int) func(signal []complex128) {
+	roots, spare := rootsOfUnity(n), make([]complex128, n)
+	return func(signal []complex128) {
+		from, to, run := signal, spare, 1
+		for ; run*4 <= n; run *= 4 {
+			radix4(to, from, roots, run)
+			from, to = to, from
+		}
+		if run == n {
+			copy(signal, from)
+			return
+		}
+		for i := range run {
+			signal[i], signal[run+i] = from[i]+from[run+i], from[i]-from[run+i]
+		}
+	}
+}
+
+// radix4 splits each of run interleaved transforms into four of a quarter the length.
+func radix4(to, from, roots []complex128, run int) {
+	quarter := len(from) / 4
+	x0, x1, x2, x3 := from[:quarter], from[quarter:][:quarter], from[2*quarter:][:quarter], from[3*quarter:][:quarter]
+	for i := range x0 {
+		sum, difference, oddSum, oddDifference := x0[i]+x2[i], x0[i]-x2[i], x1[i]+x3[i], x1[i]-x3[i]
+		turned, angle := complex(imag(oddDifference), -real(oddDifference)), i&-run
+		at := i + 3*angle
+		to[at] = sum + oddSum
+		if angle == 0 {
+			to[at+run], to[at+2*run], to[at+3*run] = difference+turned, sum-oddSum, difference-turned
+			continue
+		}
+		to[at+run] = (difference + turned) * roots[angle]
+		to[at+2*run] = (sum - oddSum) * roots[2*angle]
+		to[at+3*run] = (difference - turned) * roots[3*angle]
+	}
+}
+
 // forwardTransform returns a function that transforms n values in place.
 func forwardTransform(n int) func(signal []complex128) {
 	const largestDirectFactor = 31 // a mixed-radix transform is quadratic in each prime factor
+	if n&(n-1) == 0 {
+		return stockham(n)
+	}
 	rest := n
 	for factor := 2; factor <= largestDirectFactor; factor++ {
 		for rest%factor == 0 {

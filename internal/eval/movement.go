@@ -2,6 +2,7 @@ package eval
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
@@ -113,14 +114,24 @@ func within(origin, step, count, limit int) (first, end int) {
 	return first, max(first, min(count, (max(limit-origin, 0)+step-1)/step))
 }
 
-func checkedIndices(t *tensor.Tensor, extent int) ([]int, error) {
-	indices := t.Ints()
+// checkedIndices returns t's elements, which it shares if they are int32.
+func checkedIndices(t *tensor.Tensor, extent int) ([]int32, error) {
+	var err error
+	if limit := min(extent, math.MaxInt32); t.DType() == tensor.Int32 {
+		err = checkRange(tensor.Data[int32](t), limit)
+	} else {
+		err = checkRange(tensor.Data[int64](Convert(t, tensor.Int64)), limit)
+	}
+	return tensor.Data[int32](Convert(t, tensor.Int32)), err
+}
+
+func checkRange[T int32 | int64](indices []T, extent int) error {
 	for _, index := range indices {
-		if index < 0 || index >= extent {
-			return nil, fmt.Errorf("index %d is out of range for an axis of %d", index, extent)
+		if index < 0 || index >= T(extent) {
+			return fmt.Errorf("index %d is out of range for an axis of %d", index, extent)
 		}
 	}
-	return indices, nil
+	return nil
 }
 
 func gather(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
@@ -129,11 +140,8 @@ func gather(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	if err != nil {
 		return err
 	}
-	batches := shape[:op.Int("batch")].Len()
-	x, count := raw(in[0]).Reshape(batches, shape.Len()/batches), len(indices)/batches
-	out = raw(out).Reshape(batches, out.Len()/batches)
-	for i := range batches {
-		movers[out.DType()].gather(out.Slice(i, i+1), x.Slice(i, i+1), indices[i*count:][:count], shape[axis+1:].Len())
-	}
+	batch := op.Int("batch")
+	out = raw(out)
+	movers[out.DType()].gather(out, raw(in[0]), indices, [4]int{shape[:batch].Len(), shape[batch:axis].Len(), shape[axis], shape[axis+1:].Len()})
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 // mover holds the loops that copy elements without looking at them. Its arguments come from raw.
 type mover interface {
 	block(out, x *tensor.Tensor, w walk)
-	gather(out, x *tensor.Tensor, indices []int, run int)
-	overwrite(out, updates *tensor.Tensor, indices []int, run int)
+	gather(out, x *tensor.Tensor, indices []int32, shape [4]int)
+	overwrite(out, updates *tensor.Tensor, indices []int32, run int)
 	choose(out, condition, x, y *tensor.Tensor)
 	lookup(out, table *tensor.Tensor, keys []byte, flip byte)
 }
@@ -74,17 +74,21 @@ func transposeTiles[T any](out, x []T, rows, columns, outStride, xStride int) {
 	}
 }
 
-// gather fills out, which is [outer, len(indices), run], from x, which is [outer, any, run].
-func (moves[T]) gather(out, x *tensor.Tensor, indices []int, run int) {
-	to, from := tensor.Data[T](out), tensor.Data[T](x)
-	span := len(from) / (len(to) / (len(indices) * run))
-	for ; len(to) > 0; to, from = to[len(indices)*run:], from[span:] {
-		for i, index := range indices {
+// gather takes x as [batches, outer, extent, run], and each batch's share of the indices along its third axis.
+func (moves[T]) gather(out, x *tensor.Tensor, indices []int32, shape [4]int) {
+	to, from, run := tensor.Data[T](out), tensor.Data[T](x), shape[3]
+	for share := range slices.Chunk(indices, len(indices)/shape[0]) {
+		for range shape[1] {
 			if run == 1 {
-				to[i] = from[index]
+				for i, index := range share {
+					to[i] = from[index]
+				}
 			} else {
-				copy(to[i*run:][:run], from[index*run:])
+				for i, index := range share {
+					copy(to[i*run:][:run], from[int(index)*run:])
+				}
 			}
+			to, from = to[len(share)*run:], from[shape[2]*run:]
 		}
 	}
 }
@@ -108,9 +112,9 @@ func (moves[T]) lookup(out, table *tensor.Tensor, keys []byte, flip byte) {
 	}
 }
 
-func (moves[T]) overwrite(out, updates *tensor.Tensor, indices []int, run int) {
+func (moves[T]) overwrite(out, updates *tensor.Tensor, indices []int32, run int) {
 	to, from := tensor.Data[T](out), tensor.Data[T](updates)
 	for i, index := range indices {
-		copy(to[index*run:][:run], from[i*run:])
+		copy(to[int(index)*run:][:run], from[i*run:])
 	}
 }

@@ -1,9 +1,7 @@
 package eval
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
 
@@ -176,8 +174,25 @@ func scan(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	return combining(op, in[0], out, func(o operator, x, out *tensor.Tensor) {
 		assign(out, x)
 		extent, inner := around(x.Shape(), op.Int("axis"))
-		o.scan(out, extent, inner)
+		switch sums := inner == 1 && op.Str("combine") == core.Add; {
+		case sums && in[0].DType() == tensor.Float32:
+			runningSums(tensor.Data[float32](out), extent)
+		case sums && in[0].DType() == tensor.Int32:
+			runningSums(tensor.Data[int32](out), extent)
+		default:
+			o.scan(out, extent, inner)
+		}
 	})
+}
+
+func runningSums[T number](values []T, extent int) {
+	for row := range slices.Chunk(values, extent) {
+		sum := row[0]
+		for i := 1; i < len(row); i++ {
+			sum += row[i]
+			row[i] = sum
+		}
+	}
 }
 
 func (o typedOperator[T]) scan(out *tensor.Tensor, extent, inner int) {
@@ -211,77 +226,9 @@ func scatter(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	})
 }
 
-func (o typedOperator[T]) scatter(out, updates *tensor.Tensor, indices []int, run int) {
+func (o typedOperator[T]) scatter(out, updates *tensor.Tensor, indices []int32, run int) {
 	to, from := tensor.Data[T](out), tensor.Data[T](updates)
 	for i, index := range indices {
-		o.row(to[index*run:][:run], to[index*run:], from[i*run:])
+		o.row(to[int(index)*run:][:run], to[int(index)*run:], from[i*run:])
 	}
-}
-
-// orderer returns a function that compares two of x's elements by their offsets. NaN is greatest.
-func orderer(x *tensor.Tensor) func(i, j int) int {
-	switch x = Convert(x, wide(x.DType())); x.DType() {
-	case tensor.Int32:
-		return orderOf(tensor.Data[int32](x))
-	case tensor.Int64:
-		return orderOf(tensor.Data[int64](x))
-	case tensor.Uint64:
-		return orderOf(tensor.Data[uint64](x))
-	case tensor.Float32:
-		return orderOf(tensor.Data[float32](x))
-	case tensor.String:
-		return orderOf(tensor.Data[string](x))
-	}
-	return orderOf(tensor.Data[float64](Convert(x, tensor.Float64)))
-}
-
-func orderOf[T cmp.Ordered](values []T) func(i, j int) int {
-	return func(i, j int) int {
-		switch x, y := values[i], values[j]; {
-		case x < y:
-			return -1
-		case x > y:
-			return 1
-		default: // equal or unordered; cmp.Compare puts NaN first
-			return cmp.Compare(y, x)
-		}
-	}
-}
-
-func argReduce(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
-	extent, inner := around(in[0].Shape(), op.Int("axis"))
-	if extent == 0 {
-		return errors.New("an empty axis has no greatest or least entry")
-	}
-	order, better := orderer(in[0]), 1
-	if op.Str("combine") == core.Min {
-		better = -1
-	}
-	results := tensor.Data[int32](out)
-	for i := range results {
-		first, best := i/inner*extent*inner+i%inner, 0
-		for k := 1; k < extent; k++ {
-			if order(first+k*inner, first+best*inner) == better {
-				best = k
-			}
-		}
-		results[i] = int32(best)
-	}
-	return nil
-}
-
-func argSort(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
-	order, direction := orderer(in[0]), 1
-	if op.Bool("descending") {
-		direction = -1
-	}
-	first := 0
-	for indices := range slices.Chunk(tensor.Data[int32](out), out.Shape()[out.Rank()-1]) {
-		for i := range indices {
-			indices[i] = int32(i)
-		}
-		slices.SortFunc(indices, func(i, j int32) int { return cmp.Or(direction*order(first+int(i), first+int(j)), int(i-j)) })
-		first += len(indices)
-	}
-	return nil
 }

@@ -31,6 +31,13 @@ func divRow[T number](out, x, y []T) {
 	}
 }
 
+func remRow[T integer](out, x, y []T) {
+	x, y = x[:len(out)], y[:len(out)]
+	for i := range out {
+		out[i] = x[i] % y[i]
+	}
+}
+
 func maxRow[T ordered](out, x, y []T) {
 	x, y = x[:len(out)], y[:len(out)]
 	for i := range out {

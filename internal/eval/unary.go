@@ -19,6 +19,12 @@ func unary(kind core.Kind, x, out *tensor.Tensor) error {
 			flags[i] = !cmplx.IsInf(z) && !cmplx.IsNaN(z)
 		}
 		return nil
+	case d == tensor.Complex64 && (kind == core.Real || kind == core.Imag || kind == core.Abs):
+		complexPart(kind, tensor.Data[float32](out), tensor.Data[complex64](x))
+		return nil
+	case d == tensor.Complex128 && (kind == core.Real || kind == core.Imag):
+		complexPart(kind, tensor.Data[float64](out), tensor.Data[complex128](x))
+		return nil
 	case d.IsComplex() && complexFunctions[kind] != nil:
 		f := complexFunctions[kind]
 		for i := range x.Len() {
@@ -42,6 +48,29 @@ func unary(kind core.Kind, x, out *tensor.Tensor) error {
 		}
 	}
 	return undefined(kind, x.DType())
+}
+
+// complexPart takes the real or imaginary part, or the magnitude of numbers whose squares float64 can hold.
+func complexPart[T float, C complex64 | complex128](kind core.Kind, out []T, x []C) {
+	switch kind {
+	case core.Real:
+		for i, z := range x {
+			out[i] = T(real(complex128(z)))
+		}
+	case core.Imag:
+		for i, z := range x {
+			out[i] = T(imag(complex128(z)))
+		}
+	default:
+		for i, z := range x {
+			re, im := real(complex128(z)), imag(complex128(z))
+			size := math.Sqrt(re*re + im*im)
+			if math.IsNaN(size) { // an infinite part outweighs a NaN
+				size = math.Hypot(re, im)
+			}
+			out[i] = T(size)
+		}
+	}
 }
 
 func apply[T float](out, x []T, f func(float64) float64) {

@@ -64,5 +64,19 @@ func (b *Builder) FFT(x *ir.Value, inverse bool) *ir.Value {
 	if !x.DType().IsComplex() || x.Rank() < 1 {
 		Failf("a Fourier transform takes complex vectors, not %v%v", x.DType(), x.Shape())
 	}
+	if x.Shape()[x.Rank()-1] == 1 {
+		return x
+	}
 	return b.emit(FFT, x.DType(), x.Shape(), ir.Attrs{"inverse": ir.BoolAttr(inverse)}, x)
+}
+
+// RealFFT is the forward FFT of n real numbers. It gives the first n/2 + 1 bins, which the others mirror.
+func (b *Builder) RealFFT(x *ir.Value) *ir.Value {
+	last, shape, dtype := Axis(x, -1), slices.Clone(x.Shape()), tensor.Complex128
+	if x.DType() != tensor.Float64 {
+		x, dtype = b.Convert(x, tensor.Float32), tensor.Complex64
+	}
+	wantExtent("a transform's length", shape[last], 1)
+	shape[last] = shape[last]/2 + 1
+	return b.emit(FFT, dtype, shape, ir.Attrs{"inverse": ir.BoolAttr(false)}, x)
 }

@@ -48,6 +48,14 @@ func (b *Builder) ArgReduce(combine Kind, x *ir.Value, axis int) *ir.Value {
 
 // ArgSort returns the int32 indices that sort the last axis, keeping equal entries in order. NaN is greatest. Attribute: "descending".
 func (b *Builder) ArgSort(x *ir.Value, descending bool) *ir.Value {
-	Axis(x, -1)
-	return b.emit(ArgSort, tensor.Int32, x.Shape(), ir.Attrs{"descending": ir.BoolAttr(descending)}, x)
+	return b.ArgSortFirst(x, descending, x.Shape()[Axis(x, -1)])
+}
+
+// ArgSortFirst returns the first count indices of ArgSort.
+func (b *Builder) ArgSortFirst(x *ir.Value, descending bool, count int) *ir.Value {
+	last := Axis(x, -1)
+	if count < 0 || count > x.Shape()[last] {
+		Failf("cannot take the top %d of %d entries", count, x.Shape()[last])
+	}
+	return b.emit(ArgSort, tensor.Int32, append(slices.Clone(x.Shape()[:last]), count), ir.Attrs{"descending": ir.BoolAttr(descending)}, x)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/ir"
-	"github.com/quern-ml/quern/tensor"
 )
 
 // Clamp limits x to a range. An infinite end sets no limit.
@@ -139,12 +138,7 @@ func RFFT(b *core.Builder, x *ir.Value, lengths ...int) *ir.Value {
 	for i, length := range lengths {
 		high[first+i] = length - x.Shape()[first+i]
 	}
-	dtype := tensor.Complex64
-	if x.DType() == tensor.Float64 {
-		dtype = tensor.Complex128
-	}
-	x = b.FFT(b.Convert(b.Pad(x, b.Like(x, 0), low, high, nil), dtype), false)
-	x = b.SliceAxis(x, -1, 0, lengths[len(lengths)-1]/2+1)
+	x = b.RealFFT(b.Pad(x, b.Like(x, 0), low, high, nil))
 	for axis := first; axis < x.Rank()-1; axis++ {
 		x = MoveAxis(b, b.FFT(MoveAxis(b, x, axis, -1), false), -1, axis)
 	}

@@ -59,10 +59,7 @@ func Identity(b *core.Builder, combine core.Kind, dtype tensor.DType) *ir.Value 
 // TopK returns the k greatest entries along the last axis, in order, and their int32 indices.
 func TopK(b *core.Builder, x *ir.Value, k int) (values, indices *ir.Value) {
 	last := core.Axis(x, -1)
-	if k < 0 || k > x.Shape()[last] {
-		core.Failf("cannot take the top %d of %d entries", k, x.Shape()[last])
-	}
-	indices = b.SliceAxis(b.ArgSort(x, true), last, 0, k)
+	indices = b.ArgSortFirst(x, true, k)
 	return b.Gather(x, indices, last, last), indices
 }
 

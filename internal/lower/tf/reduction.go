@@ -150,7 +150,7 @@ var selectionRules = multiple{
 	"ApproxTopK": func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		b, axis := &c.Builder, op.Int("reduction_dimension")
 		x := compose.MoveAxis(b, in[0], axis, -1)
-		indices := c.SliceAxis(c.ArgSort(x, op.Bool("is_max_k")), -1, 0, op.Int("k"))
+		indices := c.ArgSortFirst(x, op.Bool("is_max_k"), op.Int("k"))
 		return []*ir.Value{compose.MoveAxis(b, c.Gather(x, indices, -1, x.Rank()-1), -1, axis), compose.MoveAxis(b, indices, -1, axis)}
 	},
 	"Unique": func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {

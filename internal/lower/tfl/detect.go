@@ -21,6 +21,7 @@ type detector struct {
 	compose.Suppression
 	boxes, scores []float32
 	classes       int
+	stride        int // from one box's scores to the next's
 }
 
 // detect is the last stage of an SSD model. From box encodings, class scores and anchors,
@@ -33,9 +34,10 @@ func detect(c call) *ir.Value {
 		core.Failf("scores of shape %v do not suit %d detections with %d of %d classes", s, limit, perBox, classes)
 	}
 	c.Known(c.in[1])
+	all := c.floats(c.real(1))
 	d := detector{
 		compose.Suppression{Limit: limit, MaxIoU: float32(o["nms_iou_threshold"]), MinScore: below(float32(o["nms_score_threshold"]))},
-		c.decodeBoxes(o, s[1]), c.floats(c.SliceAxis(c.real(1), 2, s[2]-classes, classes)), classes,
+		c.decodeBoxes(o, s[1]), all[min(s[2]-classes, len(all)):], classes, s[2],
 	}
 	boxes, labels, scores := c.Alloc(tensor.Float32, 1, limit*perBox, 4), c.Alloc(tensor.Float32, 1, limit*perBox), c.Alloc(tensor.Float32, 1, limit*perBox)
 	write := func(at int, found detection) {
@@ -81,9 +83,15 @@ func (c call) decodeBoxes(o map[string]float64, count int) []float32 {
 
 // bestClass suppresses once, by each box's best score.
 func (d detector) bestClass() []int {
-	var best []float32
-	for row := range slices.Chunk(d.scores, d.classes) {
-		best = append(best, slices.Max(row))
+	best := make([]float32, len(d.boxes)/4)
+	for box := range best {
+		top := d.MinScore
+		for _, score := range d.scores[box*d.stride:][:d.classes] {
+			if score > top { // seldom true, so quicker than max
+				top = score
+			}
+		}
+		best[box] = top
 	}
 	kept, _ := d.Select(d.boxes, best)
 	return kept
@@ -96,7 +104,7 @@ func (d detector) eachClass(perClass int) []detection {
 	s.Limit = min(perClass, d.Limit)
 	for class := 0; class < d.classes && len(column) > 0; class++ {
 		for box := range column {
-			column[box] = d.scores[box*d.classes+class]
+			column[box] = d.scores[box*d.stride+class]
 		}
 		kept, scores := s.Select(d.boxes, column)
 		for i, box := range kept {
@@ -110,7 +118,7 @@ func (d detector) eachClass(perClass int) []detection {
 func (d detector) ranked(box int) []detection {
 	found := make([]detection, d.classes)
 	for class := range found {
-		found[class] = detection{box, class, d.scores[box*d.classes+class]}
+		found[class] = detection{box, class, d.scores[box*d.stride+class]}
 	}
 	return byScore(found)
 }

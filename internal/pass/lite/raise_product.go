@@ -177,24 +177,35 @@ const maxFourier = 1 << 11
 
 // raiseFFT multiplies the interleaved parts by the transform's matrix: TFLite's one Fourier kernel takes only real input.
 func raiseFFT(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
-	x, n := in[0], extent(in[0], -1)
-	if n > maxFourier || x.DType() != tensor.Complex64 {
+	x, n, result := in[0], extent(in[0], -1), op.Result(0)
+	if n > maxFourier || result.DType() != tensor.Complex64 {
 		core.Failf("the transform is too long or too precise")
 	}
 	turn, scale := -2*math.Pi/float64(n), 1.0
 	if op.Bool("inverse") {
 		turn, scale = -turn, 1/float64(n)
 	}
-	matrix := make([]float32, 4*n*n)
-	for k := range n {
-		re, im := matrix[4*k*n:], matrix[(4*k+2)*n:]
+	bins, parts := extent(result, -1), 1 // of each sample
+	if x.DType().IsComplex() {
+		x, parts = b.Value("tfl.bitcast", pairsOf(x), nil, x), 2
+	}
+	width := parts * n
+	matrix := make([]float32, 2*bins*width)
+	for k := range bins {
+		re, im := matrix[2*k*width:], matrix[(2*k+1)*width:]
 		for j := range n {
 			sin, cos := math.Sincos(turn * float64(j*k%n))
-			re[2*j], re[2*j+1], im[2*j], im[2*j+1] = float32(cos*scale), float32(-sin*scale), float32(sin*scale), float32(cos*scale)
+			if re[parts*j], im[parts*j] = float32(cos*scale), float32(sin*scale); parts == 2 {
+				re[2*j+1], im[2*j+1] = -im[2*j], re[2*j]
+			}
 		}
 	}
-	pairs := ir.Tensor(ir.F32, slices.Concat(x.Shape(), []int{2})...)
-	rows := b.reshape(b.Value("tfl.bitcast", pairs, nil, x), x.Shape().Len()/n, 2*n)
-	rows = b.matMul(rows, b.constant(tensor.Of(matrix, 2*n, 2*n)), true, rows.Shape())
-	return b.Value("tfl.bitcast", x.Type, nil, b.reshape(rows, pairs.Shape()...))
+	count := x.Shape().Len() / width
+	rows := b.matMul(b.reshape(x, count, width), b.constant(tensor.Of(matrix, 2*bins, width)), true, tensor.Shape{count, 2 * bins})
+	return b.Value("tfl.bitcast", result.Type, nil, b.reshape(rows, pairsOf(result).Shape()...))
+}
+
+// pairsOf returns the type of complex numbers seen as two floats each.
+func pairsOf(z *ir.Value) ir.TensorType {
+	return ir.Tensor(ir.F32, slices.Concat(z.Shape(), []int{2})...)
 }

@@ -122,5 +122,6 @@ func raiseArgSort(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	default:
 		x = b.sub(b.integer(x, -1), x)
 	}
-	return b.Op("tfl.topk_v2", []ir.Type{x.Type, op.Result(0).Type}, nil, x, b.index(extent(x, -1))).Result(1)
+	indices := op.Result(0)
+	return b.Op("tfl.topk_v2", []ir.Type{x.Tensor().WithShape(indices.Shape()...), indices.Type}, nil, x, b.index(extent(indices, -1))).Result(1)
 }

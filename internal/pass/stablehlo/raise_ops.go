@@ -91,7 +91,10 @@ func (r *raiser) write(op *ir.Op, result ir.Type, in []*ir.Value) *ir.Value {
 		return r.make("convolution", result, attrs, in...)
 	case core.FFT:
 		kind := map[bool]string{false: "FFT", true: "IFFT"}[op.Bool("inverse")]
-		return r.make("fft", result, ir.Attrs{"fft_type": hlo.Enum("fft_type", kind), "fft_length": ir.I64Array(shape[len(shape)-1])}, in...)
+		if in[0].DType().IsFloat() {
+			kind = "RFFT"
+		}
+		return r.make("fft", result, ir.Attrs{"fft_type": hlo.Enum("fft_type", kind), "fft_length": ir.I64Array(in[0].Shape()[len(shape)-1])}, in...)
 	case core.ArgSort:
 		return r.argSort(op, in[0])
 	}
@@ -195,11 +198,18 @@ func (r *raiser) matMul(op *ir.Op, x, w *ir.Value) *ir.Value {
 
 func (r *raiser) argSort(op *ir.Op, x *ir.Value) *ir.Value {
 	last, direction := ir.I64Attr(x.Rank()-1), map[bool]string{false: "LT", true: "GT"}[op.Bool("descending")]
-	places := r.make("iota", op.Result(0).Type, ir.Attrs{"iota_dimension": last})
+	places := r.make("iota", x.Tensor().WithElem(ir.I32), ir.Attrs{"iota_dimension": last})
 	sort := r.b.Op("stablehlo.sort", []ir.Type{x.Type, places.Type}, ir.Attrs{"dimension": last, "is_stable": ir.BoolAttr(true)}, x, places)
 	key, index := ir.Tensor(x.Elem()), ir.Tensor(ir.I32)
 	body := sort.AddRegion().AddBlock(key, key, index, index)
 	inner := &raiser{b: ir.AtEnd(body)}
 	inner.b.Op(hlo.Return, nil, nil, inner.compare(direction, body.Arg(0), body.Arg(1)))
-	return sort.Result(1)
+	first := op.Result(0)
+	if first.Shape().Equal(x.Shape()) {
+		return sort.Result(1)
+	}
+	return r.make("slice", first.Type, ir.Attrs{
+		"start_indices": ir.I64Array(make([]int, x.Rank())...), "limit_indices": ir.I64Array(first.Shape()...),
+		"strides": ir.I64Array(slices.Repeat([]int{1}, x.Rank())...),
+	}, sort.Result(1))
 }

@@ -80,6 +80,8 @@ func TestRaiseEachCoreOp(t *testing.T) {
 			return b.DynamicUpdate(x, b.Unary(core.Neg, b.DynamicSlice(x, starts, 1, 2, 2)), starts)
 		},
 		"reductions": func(b B, x V) V { return b.Reduce(core.Max, b.Scan(core.Add, x, 1), 0, 2) },
+		"top":        func(b B, x V) V { return b.ArgSortFirst(x, true, 1) },
+		"rfft":       func(b B, x V) V { return b.Unary(core.Imag, b.RealFFT(x)) },
 		"sort":       func(b B, x V) V { return b.ArgSort(x, true) },
 		"matmul": func(b B, x V) V {
 			return b.MatMul(b.MatMul(x, x, true, core.Product{}), b.SliceAxis(x, 0, 1, 1), false, core.Product{})
