@@ -99,7 +99,7 @@ func realValues(constant *ir.Value) *tensor.Tensor {
 func (r *rounding) restoreConstants(op, source *ir.Op) {
 	// A layer whose input was rescaled has weights that the source's cannot stand in for.
 	same := source.Is(op.Name()) && len(source.Operands()) == len(op.Operands()) &&
-		!slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return rescaled(v) }) && !rescaled(op.Result(0))
+		!slices.ContainsFunc(op.Operands(), rescaled) && !rescaled(op.Result(0))
 	random, largest := rand.New(rand.NewPCG(1, 1)), 0
 	for i, v := range op.Operands() {
 		stored := storedConstant(v)

@@ -89,7 +89,7 @@ func (w *operatorWriter) state(v *ir.Value) int {
 		return index
 	}
 	// A concatenation of one tensor is a copy.
-	source := ir.NewOp("tfl.concatenation", w.op.Loc, []*ir.Value{v}, []ir.Type{v.Type}, nil)
+	source := ir.NewOp("tfl.concatenation", ir.Loc{Name: w.op.Loc.Name + "/state"}, []*ir.Value{v}, []ir.Type{v.Type}, nil)
 	defer source.Erase()
 	w.operator(source)
 	index = w.indices[source.Result(0)]
