@@ -146,7 +146,7 @@ func (g *generator) addSource(name, constraint string, source []byte) (err error
 
 func (g *generator) addTemplate(name, constraint, template string, data any) error {
 	var source bytes.Buffer
-	if err := templates.ExecuteTemplate(&source, template, data); err != nil {
+	if err := templates().ExecuteTemplate(&source, template, data); err != nil {
 		return err
 	}
 	return g.addSource(name, constraint, source.Bytes())

@@ -1,9 +1,14 @@
 package gopackage
 
-import "text/template"
+import (
+	"sync"
+	"text/template"
+)
+
+var templates = sync.OnceValue(func() *template.Template { return template.Must(template.New("").Parse(templateText)) })
 
 // Users' text reaches the source only through %q.
-var templates = template.Must(template.New("").Parse(`
+const templateText = `
 {{define "tensors"}}[]Tensor{ {{range .}}
 	{Name: {{printf "%q" .Label}}, Shape: []int{ {{range .Shape}}{{.}}, {{end}} }{{if .Scale}}, Scale: {{.Scale}}, ZeroPoint: {{.ZeroPoint}}{{end}}},{{end}}
 }{{end}}
@@ -102,4 +107,4 @@ package {{.Package}}
 
 var nativePrograms []*program
 {{end}}
-`))
+`
