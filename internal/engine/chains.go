@@ -46,7 +46,7 @@ func chains(steps []*step, options Options) ([]chain, float64) {
 			if strips, extra := e.stripCost(); strips > options.Threads {
 				consider(strips, extra)
 			}
-			if e.spills += spill(start); options.Threads == 1 && (crossing[start] <= cache/8 || !e.streams) {
+			if e.spills += spill(start); (options.Threads == 1 || options.Brief) && (crossing[start] <= cache/8 || !e.streams) {
 				break
 			}
 		}
@@ -129,7 +129,7 @@ func (e *estimate) add(s *step, index int) bool {
 		if e.streams && b.space != weightSpace {
 			row := s.reach(o, span{0, 1}).size()
 			if !o.written {
-				e.overlaps[b] = max(e.overlaps[b], row-o.reach(s.whole()).size()/(s.images*s.extents[s.rows]))
+				e.overlaps[b] = max(e.overlaps[b], row-s.reach(o, span{0, rows}).size()/(s.images*s.extents[s.rows]))
 			} else if e.overlaps[b] > b.size/3 || !s.fills() && row > b.size/3 {
 				e.streams = false
 			}

@@ -77,6 +77,8 @@ func (b box) cut(axis, start, end int) box {
 	return box{withExtent(b.corner, axis, b.corner[axis]+start), withExtent(b.extents, axis, end-start)}
 }
 
+func (b box) clone() box { return box{slices.Clone(b.corner), slices.Clone(b.extents)} }
+
 func (b box) empty() bool { return slices.Contains(b.extents, 0) }
 
 // share returns the part of a step's work that a box holds.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"sort"
@@ -62,33 +63,28 @@ func (s *step) rowCount() int { return s.images * s.imageRows() }
 
 func (s *step) imageRows() int { return roundUp(s.extents[s.rows], s.rowUnit) }
 
-// strips returns the boxes that some rows make up: one for each image.
-func (s *step) strips(rows span) []box {
-	var boxes []box
-	for image := rows.start / s.imageRows(); !rows.empty() && image*s.imageRows() < rows.end; image++ {
-		if b := s.strip(image, rows); !b.empty() {
-			boxes = append(boxes, b)
+// strips yields the boxes that some rows make up, one for each image, in the given storage.
+func (s *step) strips(rows span, b box) iter.Seq[box] {
+	return func(yield func(box) bool) {
+		each, extent := s.imageRows(), s.extents[s.rows]
+		for image := rows.start / each; !rows.empty() && image*each < rows.end; image++ {
+			if s.images > 1 {
+				b.corner[0], b.extents[0] = image, 1
+			}
+			b.corner[s.rows] = max(rows.start-image*each, 0)
+			if b.extents[s.rows] = min(rows.end-image*each, extent) - b.corner[s.rows]; b.extents[s.rows] > 0 && !yield(b) {
+				return
+			}
 		}
 	}
-	return boxes
-}
-
-// strip returns the part of some rows that is in one image.
-func (s *step) strip(image int, rows span) box {
-	first, extent := image*s.imageRows(), s.extents[s.rows]
-	b := box{make([]int, len(s.extents)), slices.Clone(s.extents)}
-	if s.images > 1 {
-		b.corner[0], b.extents[0] = image, 1
-	}
-	b.corner[s.rows] = min(max(rows.start-first, 0), extent)
-	b.extents[s.rows] = max(min(rows.end-first, extent)-b.corner[s.rows], 0)
-	return b
 }
 
 // reach returns the bytes between which an operand stays in some rows.
 func (s *step) reach(o *operand, rows span) span {
+	const usualRank = 10
+	whole := box{append(make([]int, 0, usualRank), make([]int, len(s.extents))...), append(make([]int, 0, usualRank), s.extents...)}
 	var bytes span
-	for _, b := range s.strips(rows) {
+	for b := range s.strips(rows, whole) {
 		bytes = bytes.hull(o.reach(b))
 	}
 	return bytes
@@ -127,8 +123,8 @@ func (c chain) band(band int, options Options) []piece {
 				continue
 			}
 			left[i].start = rows.end
-			for _, part := range s.strips(rows) {
-				pieces = append(pieces, s.pieces(part, windows, options)...)
+			for part := range s.strips(rows, s.whole().clone()) {
+				pieces = append(pieces, s.pieces(part.clone(), windows, options)...)
 			}
 			for _, o := range s.operands {
 				if w, ok := windows[o.buffer]; ok {
