@@ -14,7 +14,7 @@ var tidying = []step{{"tf-shape-inference", "", ""}, {"tfl-optimize", "", ""}, {
 
 func (c *conversion) lower(source *ir.Op) (*ir.Op, error) {
 	module := source.Clone(ir.Mapping{})
-	return module, guarded(func() error { return runSteps(module, lowering, c.done) })
+	return module, guarded(func() error { return runSteps(module, c.steps(), c.done) })
 }
 
 // lowerOpen lowers the source, and leaves its batch size open unless that takes more operators. If so, it fixes the source's too.

@@ -39,6 +39,9 @@ type Options struct {
 	// StableHLO makes the result a StableHLO program of fixed shapes, in MLIR's text form, and not a .tflite file.
 	StableHLO bool
 
+	// Target makes the conversion, and Quantize, rewrite the operators that it does not take. Model.Check lists what is left.
+	Target Target
+
 	// SkipCheck leaves out the comparison of the result with the source.
 	SkipCheck bool
 	// Samples are inputs for the check, in the order of the first signature. Without them it draws random ones.
@@ -62,13 +65,15 @@ type Model struct {
 
 	module    *ir.Op
 	stableHLO bool
+	target    Target
+	declared  tflite.Release // the runtime that the file asks for, if the model is as Open read it
 	files     []*mapfile.File
 	opening   sync.Mutex // guards files
 }
 
 // Convert reads the model at path, whose format it tells from the contents, and converts it.
 func Convert(ctx context.Context, path string, options Options) (*Model, error) {
-	c := &conversion{Model: &Model{stableHLO: options.StableHLO}, ctx: ctx, options: options, path: path, stepStart: time.Now()}
+	c := &conversion{Model: &Model{stableHLO: options.StableHLO, target: options.Target}, ctx: ctx, options: options, path: path, stepStart: time.Now()}
 	if err := guarded(c.convert); err != nil {
 		_ = c.Close()
 		return nil, located(path, err)

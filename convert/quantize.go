@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/quern-ml/quern/internal/atomicfile"
 	"github.com/quern-ml/quern/internal/dialect/quant"
@@ -73,10 +74,16 @@ func (m *Model) Quantize(ctx context.Context, options QuantizeOptions) (report *
 	if m.stableHLO {
 		run = quantize.StableHLO
 	}
+	if target, _ := m.target.parse(); target.FixedShapes() && slices.Contains([]Mode{Dynamic, Float16}, options.Mode) {
+		return nil, fmt.Errorf("%s has no kernels for mode %s; use %s", m.target.Device, options.Mode, Int8)
+	}
 	err = guarded(func() error {
 		module, done, err := run(ctx, m.module, options)
 		if err == nil {
-			m.module, report = module, done
+			err = runSteps(module, m.target.steps(false), func(string) error { return ctx.Err() })
+		}
+		if err == nil {
+			m.module, m.declared, report = module, 0, done
 		}
 		return err
 	})
@@ -97,6 +104,7 @@ func Open(path string) (*Model, error) {
 		err = ErrNotTFLite
 	} else if err == nil {
 		m.module, err = tflite.Read(data)
+		m.declared = tflite.DeclaredRuntime(data)
 	}
 	if err != nil {
 		_ = m.Close()

@@ -56,7 +56,10 @@ func (c *conversion) load() (*ir.Op, error) {
 			return nil, err
 		}
 	}
-	return module, c.setPorts(module)
+	if err := c.setPortsAndMetadata(module); err != nil {
+		return nil, err
+	}
+	return module, c.aim(module)
 }
 
 func (c *conversion) read() (*ir.Op, error) {

@@ -26,7 +26,7 @@ func (c *conversion) steps() []step {
 	if c.options.StableHLO {
 		return exporting
 	}
-	return lowering
+	return slices.Concat(lowering, c.fitting())
 }
 
 // export writes the source as StableHLO of fixed shapes, whose first function is @main.

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quern-ml/quern"
+	"github.com/quern-ml/quern/internal/report"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -20,6 +21,7 @@ func init() { commands = append(commands, benchCommand) }
 
 type benchFlags struct {
 	modelFlags
+	report        reportFlag
 	duration      time.Duration
 	json, profile bool
 }
@@ -45,11 +47,18 @@ func benchCommand() *cobra.Command {
 		Short: "Time a .tflite model",
 		Long: "Time a .tflite model on the given inputs, or on random ones. A run is one whole call of the Go API.\n" +
 			"The load time includes planning and code generation.",
-		Args: cobra.MinimumNArgs(1),
+		Example: "  quern bench model.tflite --threads 1\n  quern bench model.tflite --profile\n  quern bench model.tflite --report times.html",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			result, err := f.measure(cmd, args[0], args[1:])
 			if err != nil {
 				return err
+			}
+			if err := f.report.save(cmd, args[0], report.Report{Steps: reportSteps(result.Steps)}); err != nil {
+				return err
+			}
+			if !f.profile {
+				result.Steps = nil
 			}
 			if f.json {
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(result)
@@ -58,6 +67,7 @@ func benchCommand() *cobra.Command {
 		},
 	}
 	f.declare(cmd)
+	f.report.declare(cmd)
 	cmd.Flags().DurationVar(&f.duration, "duration", time.Second, "run for this long")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print one JSON object")
 	cmd.Flags().BoolVar(&f.profile, "profile", false, "also time each fused step, and compare it with this machine's limits")
@@ -102,7 +112,7 @@ func (f *benchFlags) measure(cmd *cobra.Command, path string, args []string) (re
 	slices.Sort(times)
 	result.Runs, result.MinMS = len(times), milliseconds(times[0])
 	result.MedianMS, result.P90MS = milliseconds(times[len(times)/2]), milliseconds(times[len(times)*9/10])
-	if f.profile {
+	if f.profile || f.report.page != "" {
 		result.Steps, err = profileSteps(ctx, model, inputs.tensors, f.duration)
 	}
 	return result, err

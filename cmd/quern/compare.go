@@ -10,21 +10,25 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/quern-ml/quern"
 	"github.com/quern-ml/quern/convert"
 	"github.com/quern-ml/quern/internal/quantize"
+	"github.com/quern-ml/quern/internal/report"
 )
 
 func init() { commands = append(commands, compareCommand) }
 
 type compareFlags struct {
-	data  dataFlags
-	paths []string
-	json  bool
-	csv   bool
-	top   int
+	data   dataFlags
+	report reportFlag
+	paths  []string
+	json   bool
+	csv    bool
+	top    int
 }
 
 func compareCommand() *cobra.Command {
@@ -35,8 +39,9 @@ func compareCommand() *cobra.Command {
 		Long: "Measure a quantized model against its float form, which may be any source that convert reads.\n" +
 			"A layer's harm is the error of the model's outputs when that layer alone rounds.\n" +
 			"Its drift is the error of its own result, with all that came before it.",
-		Example: "  quern compare float.tflite int8.tflite --data samples.npy",
-		Args:    cobra.ExactArgs(2),
+		Example: "  quern compare float.tflite int8.tflite --data samples.npy\n" +
+			"  quern compare saved_model int8.tflite --data images/ --report error.html",
+		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			write, err := f.writer()
 			if err != nil {
@@ -46,12 +51,16 @@ func compareCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := f.saveReport(cmd, args[1], c); err != nil {
+				return err
+			}
 			return write(cmd.OutOrStdout(), c)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.paths, "data", nil, "use the samples in `[INPUT=]DATA`: an .npy or .npz file, or a folder of images")
 	f.data.declare(flags)
+	f.report.declare(cmd)
 	flags.BoolVar(&f.json, "json", false, "print every layer as JSON")
 	flags.BoolVar(&f.csv, "csv", false, "print every layer as CSV")
 	flags.IntVar(&f.top, "top", 20, "show the `N` most harmful layers in the table; 0 for all")
@@ -74,10 +83,7 @@ func (f *compareFlags) writer() (func(io.Writer, *convert.Comparison) error, err
 }
 
 func (f *compareFlags) compare(cmd *cobra.Command, referencePath, path string) (*convert.Comparison, error) {
-	reference, err := convert.Open(referencePath)
-	if errors.Is(err, convert.ErrNotTFLite) {
-		reference, err = convert.Convert(cmd.Context(), referencePath, convert.Options{})
-	}
+	reference, err := openOrConvert(cmd, referencePath, convert.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +100,24 @@ func (f *compareFlags) compare(cmd *cobra.Command, referencePath, path string) (
 	bar := newProgress(cmd.ErrOrStderr())
 	defer bar.clear()
 	return convert.Compare(cmd.Context(), reference, model, data, bar.show)
+}
+
+// saveReport also times the model, so that the page shows each layer's cost beside its error.
+func (f *compareFlags) saveReport(cmd *cobra.Command, path string, c *convert.Comparison) error {
+	if f.report.page == "" {
+		return nil
+	}
+	const duration = 200 * time.Millisecond
+	var steps []profileStep
+	model, err := quern.Load(path)
+	if err == nil {
+		defer model.Close()
+		steps, err = profileSteps(cmd.Context(), model, benchInputs(model.Inputs()), duration)
+	}
+	if err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note: the report has no times:", err)
+	}
+	return f.report.save(cmd, path, report.Report{Steps: reportSteps(steps), Comparison: c})
 }
 
 func (f *compareFlags) writeTable(w io.Writer, c *convert.Comparison) error {

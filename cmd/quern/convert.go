@@ -20,11 +20,11 @@ import (
 func init() { commands = append(commands, convertCommand) }
 
 type convertFlags struct {
-	options               convert.Options
-	output                string
-	shapes, pins, samples []string
-	verbose               bool
-	quantize              quantizeFlags
+	options                       convert.Options
+	output                        string
+	shapes, pins, samples, labels []string
+	verbose, json                 bool
+	quantize                      quantizeFlags
 }
 
 func convertCommand() *cobra.Command {
@@ -37,9 +37,11 @@ func convertCommand() *cobra.Command {
 			"It runs the source and the result on sample inputs, and writes nothing if their answers differ.",
 		Example: "  quern convert saved_model -o model.tflite\n" +
 			"  quern convert saved_model --quantize int8 --calibrate images/ -o int8.tflite\n" +
+			"  quern convert saved_model --mean 127.5 --std 127.5 --attach-labels labels.txt -o model.tflite\n" +
+			"  quern convert saved_model --quantize int8 --calibrate images/ --target tflite-micro -o micro.tflite\n" +
 			"  quern convert graph.pb --inputs image --outputs logits --input-shape 1,224,224,3 --pin is_training=false -o model.tflite",
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], false) },
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.output, "output", "o", "", "write the model to `FILE`")
@@ -54,11 +56,15 @@ func convertCommand() *cobra.Command {
 	flags.Float64Var(&f.options.Tolerance, "tolerance", 0, "the relative `ERROR` that the check allows (default 0.001 for float32)")
 	flags.IntVar(&f.options.Threads, "threads", 0, "use at most `N` threads (default one for each CPU)")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print each step with its time")
+	flags.BoolVar(&f.json, "json", false, "print one JSON object")
+	flags.StringArrayVar(&f.labels, "attach-labels", nil, "record in the metadata the class names in `[OUTPUT=]FILE`, one on each line")
+	declareTarget(cmd, &f.options.Target)
 	f.quantize.declare(cmd)
 	return cmd
 }
 
-func (f *convertFlags) run(cmd *cobra.Command, source string) error {
+// run converts a source. With strict, a layer that the target leaves to the CPU is a failure.
+func (f *convertFlags) run(cmd *cobra.Command, source string, strict bool) error {
 	if err := f.parse(source, cmd.ErrOrStderr()); err != nil {
 		return err
 	}
@@ -74,31 +80,16 @@ func (f *convertFlags) run(cmd *cobra.Command, source string) error {
 	for _, note := range model.Notes {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", note)
 	}
+	if err := f.attach(model); err != nil {
+		return err
+	}
 	quantized, err := f.quantize.run(cmd, model, f.options.Threads)
 	if errors.Is(err, convert.ErrQuantized) {
 		return fmt.Errorf("%s: %w", source, err)
 	} else if err != nil {
 		return err
 	}
-	if err := model.Save(cmd.Context(), f.output); err != nil {
-		return err
-	}
-	f.report(cmd.OutOrStdout(), model, quantized)
-	return nil
-}
-
-func (f *convertFlags) report(w io.Writer, model *convert.Model, quantized *convert.Report) {
-	info, err := os.Stat(f.output)
-	if err != nil || !info.Mode().IsRegular() { // the model itself may be going to standard output
-		return
-	}
-	fmt.Fprintf(w, "%s: %s, %d operators", f.output, byteSize(info.Size()), model.Operators())
-	if model.Checked && quantized == nil {
-		fmt.Fprintf(w, ", within %.1e of the source", model.Error)
-	}
-	if fmt.Fprintln(w); quantized != nil {
-		printQuantizeReport(w, quantized)
-	}
+	return f.save(cmd, source, model, quantized, strict)
 }
 
 func byteSize(n int64) string {
@@ -144,7 +135,7 @@ func (f *convertFlags) parse(source string, log io.Writer) error {
 			return err
 		}
 	}
-	return nil
+	return f.options.Target.Validate()
 }
 
 func sameFile(a, b string) bool {

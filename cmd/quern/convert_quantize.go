@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +49,9 @@ func (f *quantizeFlags) declare(cmd *cobra.Command) {
 	flags.BoolVar(&o.PerTensorDense, "per-tensor-dense", false, "give each fully connected layer one scale, for old runtimes")
 	cmd.Flags().AddFlagSet(flags)
 	f.own = flags
+	offer(cmd, "quantize", quantize.Modes...)
+	offer(cmd, "method", quantize.Methods...)
+	offer(cmd, "io", slices.Sorted(maps.Keys(quant.IOTypes))...)
 }
 
 func choices[T ~string](values []T) string {
@@ -56,9 +61,15 @@ func choices[T ~string](values []T) string {
 // parse finds the faults that need no model, before any time goes into converting one.
 func (f *quantizeFlags) parse() (err error) {
 	o := &f.options
+	if labels := f.data.Labels; strings.EqualFold(filepath.Ext(labels), ".txt") {
+		return fmt.Errorf("--labels takes each sample's class as an .npy file; to name the classes, use --attach-labels %s", labels)
+	}
+	if f.own == nil { // check has none of these flags
+		return nil
+	}
 	if o.Mode == "" {
 		f.own.VisitAll(func(flag *pflag.Flag) {
-			if flag.Changed {
+			if flag.Changed && flag.Name != "mean" && flag.Name != "std" { // those two also go into the metadata
 				err = fmt.Errorf("--%s needs --quantize", flag.Name)
 			}
 		})

@@ -19,9 +19,10 @@ func init() { commands = append(commands, optCommand) }
 
 func optCommand() *cobra.Command {
 	return upstreamCommand(&cobra.Command{
-		Use:   "opt [FILE] [--PASS[=OPTIONS]]... [flags]",
-		Short: "Run passes on MLIR text, as tf-opt does",
-		Long:  "Run passes on MLIR text, as tf-opt does. Flags take one dash or two. With no FILE, or -, it reads standard input.",
+		Use:     "opt [FILE] [--PASS[=OPTIONS]]... [flags]",
+		Short:   "Run passes on MLIR text, as tf-opt does",
+		Long:    "Run passes on MLIR text, as tf-opt does. Flags take one dash or two. With no FILE, or -, it reads standard input.",
+		Example: "  quern opt model.mlir --canonicalize --cse -o better.mlir\n  quern opt --list-passes",
 	}, setUpOpt)
 }
 
@@ -32,7 +33,7 @@ func upstreamCommand(cmd *cobra.Command, setUp func(*opt.Driver) func(cmd *cobra
 	cmd.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
 		driver := opt.NewDriver(nil, nil, nil)
 		setUp(driver)
-		fmt.Fprintf(cmd.OutOrStdout(), "%s\n\nUsage:\n  %s\n\nFlags:\n%s", cmd.Long, cmd.UseLine(), driver.Usage())
+		fmt.Fprintf(cmd.OutOrStdout(), "%s\n\nUsage:\n  %s\n\nExamples:\n%s\n\nFlags:\n%s", cmd.Long, cmd.UseLine(), cmd.Example, driver.Usage())
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		err := setUp(opt.NewDriver(cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()))(cmd, args)

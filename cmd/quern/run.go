@@ -25,7 +25,7 @@ type runFlags struct {
 	output, labels string
 	watch          []string
 	top            int
-	list           bool
+	list, json     bool
 }
 
 // runnable is a .tflite model or a function in MLIR text.
@@ -53,6 +53,9 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&f.watch, "watch", nil, "add the inner tensor with this `NAME` to the outputs")
 	flags.IntVar(&f.top, "top", 5, "print `N` classes")
 	flags.BoolVar(&f.list, "list", false, "list the model's signatures, inputs, outputs and inner tensors, and run nothing")
+	flags.BoolVar(&f.json, "json", false, "print the outputs in full, as one JSON object")
+	cmd.MarkFlagsMutuallyExclusive("json", "output")
+	cmd.MarkFlagsMutuallyExclusive("json", "list")
 	return cmd
 }
 
@@ -72,7 +75,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, args []string) error {
 	if f.top < 1 {
 		return errors.New("--top must be at least 1")
 	}
-	printer := outputPrinter{w: cmd.OutOrStdout(), top: f.top}
+	printer := outputPrinter{w: cmd.OutOrStdout(), top: f.top, json: f.json}
 	if f.labels != "" {
 		text, err := os.ReadFile(f.labels)
 		if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -18,14 +19,15 @@ type outputPrinter struct {
 	w       io.Writer
 	classes bool // whether a vector of scores is taken for a classifier's, even without labels
 	top     int
+	json    bool
 	labels  []string
 }
 
 func (p outputPrinter) print(infos []quern.TensorInfo, outputs []*tensor.Tensor) (err error) {
 	labelled := p.labels == nil
+	entries := []jsonOutput{}
 	for i, t := range outputs {
 		info := infos[i]
-		fmt.Fprintf(p.w, "%s: %v\n", printable(info.Label()), t)
 		if info.Quantization != nil {
 			if t, err = info.Dequantize(t); err != nil {
 				return err
@@ -38,14 +40,26 @@ func (p outputPrinter) print(infos []quern.TensorInfo, outputs []*tensor.Tensor)
 		if len(labels) != t.Len() {
 			labels = nil
 		}
+		var top []class
 		if isScores(t) && (p.classes || labels != nil) {
-			p.printTop(t, labels)
-		} else {
+			top = p.topClasses(t, labels)
+		}
+		if p.json {
+			entries = append(entries, jsonOutput{info.Label(), outputs[i].DType().String(), append(tensor.Shape{}, t.Shape()...), jsonValues(t), top})
+			continue
+		}
+		if fmt.Fprintf(p.w, "%s: %v\n", printable(info.Label()), outputs[i]); top == nil {
 			fmt.Fprintln(p.w, " ", firstElements(t))
+		}
+		for _, c := range top {
+			fmt.Fprintln(p.w, strings.TrimRight(fmt.Sprintf("  %9.4f  %4d  %s", t.Float(c.Class), c.Class, printable(c.Label)), " "))
 		}
 	}
 	if !labelled {
 		return fmt.Errorf("there are %d labels, and no output has as many classes", len(p.labels))
+	}
+	if p.json {
+		return json.NewEncoder(p.w).Encode(map[string][]jsonOutput{"outputs": entries})
 	}
 	return nil
 }
@@ -54,44 +68,48 @@ func isScores(t *tensor.Tensor) bool {
 	return t.DType() != tensor.String && t.Len() > 1 && slices.Contains(t.Shape(), t.Len())
 }
 
-func (p outputPrinter) printTop(t *tensor.Tensor, labels []string) {
+func (p outputPrinter) topClasses(t *tensor.Tensor, labels []string) (top []class) {
 	scores, order := t.Floats(), make([]int, t.Len())
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
-	for _, class := range order[:min(p.top, len(order))] {
-		line := fmt.Sprintf("  %9.4f  %4d", scores[class], class)
+	for _, i := range order[:min(p.top, len(order))] {
+		c := class{Class: i, Score: jsonNumber(scores[i], 32)}
 		if labels != nil {
-			line += "  " + printable(labels[class])
+			c.Label = labels[i]
 		}
-		fmt.Fprintln(p.w, line)
+		top = append(top, c)
 	}
+	return top
 }
 
 func firstElements(t *tensor.Tensor) string {
 	const shown = 16
 	items := make([]string, min(t.Len(), shown))
 	for i := range items {
-		switch dtype := t.DType(); {
-		case dtype == tensor.String:
-			items[i] = strconv.Quote(tensor.Data[string](t)[i])
-		case dtype == tensor.Bool:
-			items[i] = strconv.FormatBool(t.Int(i) != 0)
-		case dtype.IsSigned():
-			items[i] = strconv.FormatInt(t.Int(i), 10)
-		case dtype.IsUnsigned():
-			items[i] = strconv.FormatUint(t.Bits(i), 10)
-		case dtype.IsComplex():
-			items[i] = fmt.Sprintf("%.6g", t.Complex(i))
-		default:
-			items[i] = fmt.Sprintf("%.6g", t.Float(i))
-		}
+		items[i] = element(t, i)
 	}
 	if t.Len() > shown {
 		items = append(items, "…")
 	}
 	return strings.Join(items, " ")
+}
+
+func element(t *tensor.Tensor, i int) string {
+	switch dtype := t.DType(); {
+	case dtype == tensor.String:
+		return strconv.Quote(tensor.Data[string](t)[i])
+	case dtype == tensor.Bool:
+		return strconv.FormatBool(t.Int(i) != 0)
+	case dtype.IsSigned():
+		return strconv.FormatInt(t.Int(i), 10)
+	case dtype.IsUnsigned():
+		return strconv.FormatUint(t.Bits(i), 10)
+	case dtype.IsComplex():
+		return fmt.Sprintf("%.6g", t.Complex(i))
+	}
+	return fmt.Sprintf("%.6g", t.Float(i))
 }
 
 // printable keeps a name from a file from steering the terminal.

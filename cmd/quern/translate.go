@@ -29,6 +29,8 @@ func translateCommand() *cobra.Command {
 		Use:   "translate --TRANSLATION [FILE] [flags]",
 		Short: "Turn .tflite and GraphDef files into MLIR text, and back",
 		Long:  "Turn .tflite and GraphDef files into MLIR text, and back. Flags take one dash or two. With no FILE, or -, it reads standard input.",
+		Example: "  quern translate --tflite-flatbuffer-to-mlir model.tflite -o model.mlir\n" +
+			"  quern translate --mlir-to-tflite-flatbuffer model.mlir -o model.tflite",
 	}, setUpTranslate)
 }
 

@@ -28,7 +28,7 @@ func WriteAll(ctx context.Context, files map[string]func(io.Writer) error) error
 		}
 	}()
 	for path, fill := range files {
-		err := stage(path, fill, targets)
+		err := stage(ctx, path, fill, targets)
 		if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
 			return fmt.Errorf("cannot write %s: %w", path, cause.Err)
 		}
@@ -44,13 +44,13 @@ func WriteAll(ctx context.Context, files map[string]func(io.Writer) error) error
 	return nil
 }
 
-func stage(path string, fill func(io.Writer) error, targets map[string]string) error {
+func stage(ctx context.Context, path string, fill func(io.Writer) error, targets map[string]string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	existing, err := os.Stat(path)
 	if err == nil && !existing.Mode().IsRegular() { // a device or a pipe cannot be replaced
-		return fillFile(path, os.O_WRONLY, 0, fill)
+		return fillFile(ctx, path, os.O_WRONLY, 0, fill)
 	}
 	mode := fs.FileMode(0o666)
 	if err == nil {
@@ -58,15 +58,17 @@ func stage(path string, fill func(io.Writer) error, targets map[string]string) e
 	}
 	temporary := filepath.Join(filepath.Dir(path), ".quern-"+rand.Text())
 	targets[temporary] = path
-	return fillFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, fill)
+	// The process may end before a fill that is busy elsewhere next writes.
+	defer context.AfterFunc(ctx, func() { _ = os.Remove(temporary) })()
+	return fillFile(ctx, temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode, fill)
 }
 
-func fillFile(path string, flags int, mode fs.FileMode, fill func(io.Writer) error) error {
+func fillFile(ctx context.Context, path string, flags int, mode fs.FileMode, fill func(io.Writer) error) error {
 	file, err := os.OpenFile(path, flags, mode)
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(file, 1<<16)
+	buffered := bufio.NewWriterSize(stoppable{ctx, file}, 1<<16)
 	if err = fill(buffered); err == nil {
 		err = buffered.Flush()
 	}
@@ -74,4 +76,17 @@ func fillFile(path string, flags int, mode fs.FileMode, fill func(io.Writer) err
 		err = closeErr
 	}
 	return err
+}
+
+// stoppable fails once its context has ended.
+type stoppable struct {
+	ctx  context.Context
+	file *os.File
+}
+
+func (s stoppable) Write(data []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return s.file.Write(data)
 }

@@ -174,3 +174,15 @@ func channelsOf(pixel color.RGBA64, channels int) [4]float64 {
 	}
 	return [4]float64{r, g, b}
 }
+
+// Channels returns the number of channels in a tensor that holds one image, or 0 for a shape that cannot.
+func Channels(shape tensor.Shape) int {
+	at, err := axesOf(shape)
+	switch {
+	case err != nil:
+		return 0
+	case at.channel < 0:
+		return 1
+	}
+	return shape[at.channel]
+}

@@ -8,7 +8,7 @@ import (
 // builtin maps one operator of the schema to an op.
 type builtin struct {
 	name    string  // without "tfl."
-	since   release // the first runtime that has it
+	since   Release // the first runtime that has it
 	options int     // the type of its options table: in BuiltinOptions, or second + its place in BuiltinOptions2
 	fields  []field // by slot
 }

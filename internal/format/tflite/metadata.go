@@ -26,16 +26,30 @@ const (
 	axisLabelsFile, valueLabelsFile   = 2, 3
 )
 
+const metadataEntry, metadataIdentifier = "TFLITE_METADATA", "M001"
+
+func metadataOf(module *ir.Op) []byte {
+	entries, _ := module.Attr(MetadataAttr).(ir.DictAttr)
+	data, _ := entries.Get(metadataEntry).(ir.StringAttr)
+	if len(data) < 8 || data[4:8] != metadataIdentifier {
+		return nil
+	}
+	return []byte(data)
+}
+
+func isLabelFile(file table) bool {
+	return file.byte(fileType) == axisLabelsFile || file.byte(fileType) == valueLabelsFile
+}
+
 // Metadata describes the first subgraph's inputs and outputs, in order. A model without metadata has no entries.
 func Metadata(module *ir.Op) (inputs, outputs []TensorMetadata, err error) {
-	entries, _ := module.Attr(MetadataAttr).(ir.DictAttr)
-	data, _ := entries.Get("TFLITE_METADATA").(ir.StringAttr)
-	if len(data) < 8 || data[4:8] != "M001" {
+	data := metadataOf(module)
+	if data == nil {
 		return nil, nil, nil
 	}
 	defer fail.Into(&err)
 	defer fail.Wrap(func(err error) error { return fmt.Errorf("metadata: %w", err) })
-	graphs := newFlatbuffer([]byte(data)).tableAt(0).tables(metaSubgraphs)
+	graphs := newFlatbuffer(data).tableAt(0).tables(metaSubgraphs)
 	if len(graphs) == 0 {
 		return nil, nil, nil
 	}
@@ -52,7 +66,7 @@ func Metadata(module *ir.Op) (inputs, outputs []TensorMetadata, err error) {
 				}
 			}
 			for _, file := range t.tables(metaFiles) { // later files are translations
-				if kind, name := file.byte(fileType), file.string(fileName); m.Labels == nil && (kind == axisLabelsFile || kind == valueLabelsFile) {
+				if name := file.string(fileName); m.Labels == nil && isLabelFile(file) {
 					if text, _ := files.Get(name).(ir.StringAttr); labels[name] == nil {
 						labels[name] = Labels(string(text))
 					}

@@ -1,7 +1,6 @@
 package tflite
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
@@ -9,27 +8,17 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
-// release is a TFLite release: 214 is 2.14.
-type release int
-
-func (r release) String() string {
-	if r == 110 || r == 113 { // ops of these two arrived in a patch
-		return fmt.Sprintf("1.%d.1", r%100)
-	}
-	return fmt.Sprintf("%d.%d.0", r/100, r%100)
-}
-
 // feature is something that an op can do only from one version on.
 type feature struct {
 	version int
-	since   release
+	since   Release
 	used    condition
 }
 
 type condition func(op *ir.Op) bool
 
 // versionOf returns the lowest version of an operator that can run op, and the first release that has all that op uses.
-func versionOf(op *ir.Op, b builtin) (int, release) {
+func versionOf(op *ir.Op, b builtin) (int, Release) {
 	version, since := 1, b.since
 	for _, f := range features[b.name] {
 		if f.used(op) {
@@ -127,11 +116,11 @@ var (
 )
 
 // quantizedSince is the commonest history: version 2 added int8, and version 3 int16.
-func quantizedSince(int8s, int16s release, others ...feature) []feature {
+func quantizedSince(int8s, int16s Release, others ...feature) []feature {
 	return append(others, feature{2, int8s, takes8}, feature{3, int16s, takes16})
 }
 
-func recurrent(weights int, since release) []feature {
+func recurrent(weights int, since Release) []feature {
 	return []feature{{2, 114, hybrid(weights)}, {3, since, all(hybrid(weights), asymmetrically)}}
 }
 

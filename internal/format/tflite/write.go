@@ -53,7 +53,7 @@ type writer struct {
 	opcodes    []opcode
 	buffers    [][]byte
 	signatures []signature
-	runtime    release
+	runtime    Release
 
 	seed    maphash.Seed
 	byHash  map[uint64]int

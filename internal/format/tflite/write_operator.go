@@ -65,7 +65,7 @@ func (g *subgraph) operator(op *ir.Op) {
 		}
 		entry.custom = op.Str("custom_code")
 	}
-	var since release
+	var since Release
 	entry.version, since = versionOf(op, w.builtin)
 	w.code, g.runtime = g.opcode(entry), max(g.runtime, since)
 	g.operators = append(g.operators, w)

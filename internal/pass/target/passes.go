@@ -3,7 +3,9 @@ package target
 
 import (
 	"flag"
+	"strings"
 
+	"github.com/quern-ml/quern/internal/device"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -15,6 +17,18 @@ var Passes = []rewrite.Pass{
 		return func(module *ir.Op) error {
 			foldIntoCallees(module, *all)
 			return nil
+		}
+	}},
+	{Name: "tfl-fit-target", Summary: "Rewrite the ops that a device or an old runtime does not take, where it takes another form", Setup: func(options *flag.FlagSet) rewrite.Run {
+		name := options.String("target", "", "one of "+strings.Join(device.Names, ", "))
+		runtime := options.String("min-runtime", "", "the oldest TFLite version that must load the model")
+		early := options.Bool("yet-to-quantize", false, "judge each op's form, and not its types")
+		return func(module *ir.Op) error {
+			target, err := device.Parse(*name, *runtime)
+			if err != nil {
+				return err
+			}
+			return fit(module, func(op *ir.Op) bool { return target.Takes(op, *early) })
 		}
 	}},
 	{Name: "tfl-device-transform-nnapi", Summary: "Replace the ops that NNAPI lacks or runs badly: spatial mean, squared difference, pack", Setup: rewrite.Plain(func(module *ir.Op) error {
