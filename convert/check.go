@@ -119,7 +119,11 @@ func (c *conversion) check(source *ir.Op, first *trial) error {
 
 func tolerance(module *ir.Op) (allowed float64) {
 	module.Walk(func(op *ir.Op) {
-		for _, v := range op.Results() {
+		values := op.Results()
+		if op.Is("tfl.conv_2d", "tfl.depthwise_conv_2d", "tfl.fully_connected") { // with integer weights, these round their input
+			values = op.Operands()
+		}
+		for _, v := range values {
 			if _, quantized := v.Quant(); len(op.Operands()) > 0 && (quantized || v.DType().IsFloat() && v.DType().Bits() < 32) {
 				allowed = narrowTolerance
 			}

@@ -34,7 +34,7 @@ type rules struct {
 func (r rules) form(op *ir.Op) string {
 	own, ok := r.ops[tflite.OperatorName(op)]
 	if !ok {
-		return "it has no such operator"
+		return "the target has no such operator"
 	}
 	return broken(op, slices.Concat(r.forms, own))
 }
@@ -98,7 +98,7 @@ func (t Target) fault(op *ir.Op, withTypes bool) (reason string, refused bool) {
 		return judge(micro), true
 	case EthosU: // what the NPU leaves goes to tflite-micro
 		if reason = judge(ethosU); reason != "" && judge(micro) != "" {
-			return reason + ", and tflite-micro cannot run it either: " + judge(micro), true
+			return "neither the NPU nor tflite-micro runs it: " + judge(micro), true
 		}
 	case EdgeTPU:
 		if reason = broken(op, []rule{fixedShapes}); reason != "" {

@@ -11,7 +11,7 @@ var edgeTPU = rules{
 		return shape(v)[:max(v.Rank()-3, 0)].Len() == 1
 	})},
 	types: []rule{
-		every("it takes only 8-bit quantized tensors", quantized8),
+		every("the target takes only 8-bit quantized tensors", quantized8),
 		{"its weights are not 8-bit", func(op *ir.Op) bool { return !among(op, weighted) || quantized8(op.Operand(1)) }},
 	},
 	ops: table(map[string][]rule{
@@ -30,7 +30,7 @@ var edgeTPU = rules{
 			return !slices.Contains(axesOf(op, 1, 0), 3) || depth(op.Operand(0))%4 == 0
 		}}},
 		"PRELU":         {channelSlope},
-		"SOFTMAX":       {{"it takes one row of up to 16,000", func(op *ir.Op) bool { return oneRow(op) && depth(op.Result(0)) <= 16000 }}},
+		"SOFTMAX":       {{"the target takes one row of up to 16,000", func(op *ir.Op) bool { return oneRow(op) && depth(op.Result(0)) <= 16000 }}},
 		"STRIDED_SLICE": {constants("bounds are", 1, 2, 3), unitStrides},
 	}),
 }

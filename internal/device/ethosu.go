@@ -23,9 +23,9 @@ var ethosU = rules{
 		activations("RELU", "RELU6", "RELU_N1_TO_1", "TANH"),
 	},
 	types: []rule{
-		{"it takes only quantized tensors of 8 or 16 bits", ethosTypes},
+		{"the target takes only quantized tensors of 8 or 16 bits", ethosTypes},
 		{"its weights are not 8-bit", func(op *ir.Op) bool { return !among(op, weighted) || quantized8(op.Operand(1)) }},
-		{"it has no kernel for that type", func(op *ir.Op) bool {
+		{"the target has no kernel for that type", func(op *ir.Op) bool {
 			x := op.Operand(0)
 			return !(among(op, "arg_max hard_swish") && !quantized8(x) || among(op, "rsqrt") && !typed(x, tensor.Int8) ||
 				among(op, "exp unidirectional_sequence_lstm") && typed(x, tensor.Uint8))
@@ -41,7 +41,7 @@ var ethosU = rules{
 		"ADD MUL SUB SQUARED_DIFFERENCE": {oneBroadcasts},
 		"MAXIMUM MINIMUM":                {oneBroadcasts, keepsScale},
 		"EXPAND_DIMS RESHAPE SQUEEZE":    {constants("shape is", 1), keepsScale},
-		"ARG_MAX": {{"it takes only the last axis, up to 127 long", func(op *ir.Op) bool {
+		"ARG_MAX": {{"the target takes only the last axis, up to 127 long", func(op *ir.Op) bool {
 			return slices.Equal(axesOf(op, 1, 0), []int{3}) && depth(op.Operand(0)) <= 127
 		}}},
 		"AVERAGE_POOL_2D": {foldableStrides, poolWindow, {"a padded window is over 8 long, or its stride over 3", func(op *ir.Op) bool {
@@ -68,8 +68,8 @@ var ethosU = rules{
 			_, h, w, _ := nhwc(op.Operand(0))
 			return h*w <= 65535
 		}}},
-		"RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": {{"it takes only factors of 2, 4 or 8; only 2 if bilinear with half-pixel centres", ethosResize}},
-		"TRANSPOSE": {{"it takes only a swap of two axes, one next to the other or across an axis of 1", ethosTranspose}},
+		"RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": {{"the target takes only factors of 2, 4 or 8; only 2 if bilinear with half-pixel centres", ethosResize}},
+		"TRANSPOSE": {{"the target takes only a swap of two axes, one next to the other or across an axis of 1", ethosTranspose}},
 		"UNIDIRECTIONAL_SEQUENCE_LSTM": {{"it has coupled gates, peepholes, a projection or normalisation", func(op *ir.Op) bool {
 			return !op.Operand(1).IsNone() && !slices.ContainsFunc([]int{10, 16, 21}, func(i int) bool { return !op.Operand(i).IsNone() })
 		}}},
@@ -111,7 +111,7 @@ func ethosTypes(op *ir.Op) bool {
 
 // pads holds if only the given NHWC axes are padded.
 func pads(axes ...int) rule {
-	return rule{"it cannot pad that axis, or a tensor of that rank", func(op *ir.Op) bool {
+	return rule{"the target cannot pad that axis, or a tensor of that rank", func(op *ir.Op) bool {
 		rank := op.Operand(0).Rank()
 		for i, amount := range ints(op, 1) {
 			if amount != 0 && !slices.Contains(axes, i/2+4-rank) {

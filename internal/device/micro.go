@@ -43,14 +43,14 @@ var micro = rules{
 		{perTensorDense.unmet, func(op *ir.Op) bool { return !among(op, "fully_connected") || perTensorDense.holds(op) }},
 	},
 	types: []rule{
-		every("it has no kernels for that type", func(v *ir.Value) bool {
+		every("the target has no kernels for that type", func(v *ir.Value) bool {
 			return !v.DType().IsComplex() && !typed(v, tensor.String, tensor.Float64, tensor.Float16, tensor.BFloat16)
 		}),
-		{"it cannot expand float16 weights", func(op *ir.Op) bool { return !among(op, "dequantize") || quantized(op.Operand(0)) }},
-		{"it has no kernel for float activations with integer weights", func(op *ir.Op) bool {
+		{"the target cannot expand float16 weights", func(op *ir.Op) bool { return !among(op, "dequantize") || quantized(op.Operand(0)) }},
+		{"the target has no kernel for float activations with integer weights", func(op *ir.Op) bool {
 			return !among(op, weighted+" batch_matmul svdf unidirectional_sequence_lstm") || quantized(op.Result(0)) || !slices.ContainsFunc(op.Operands(), quantized)
 		}},
-		{"it has no uint8 kernel", func(op *ir.Op) bool { return !among(op, weighted) || !typed(op.Result(0), tensor.Uint8) }},
+		{"the target has no uint8 kernel", func(op *ir.Op) bool { return !among(op, weighted) || !typed(op.Result(0), tensor.Uint8) }},
 	},
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/quern-ml/quern/tensor"
 )
 
-// rule is one thing that a device asks of an op. unmet finishes "the device does not take the op, because".
+// rule is one thing that a device asks of an op. In unmet, "it" is the op.
 type rule struct {
 	unmet string
 	holds func(op *ir.Op) bool
@@ -65,7 +65,7 @@ func constants(what string, operands ...int) rule {
 }
 
 func activations(allowed ...string) rule {
-	return rule{"it cannot fuse that activation", func(op *ir.Op) bool {
+	return rule{"the target cannot fuse that activation", func(op *ir.Op) bool {
 		name := op.Str("fused_activation_function")
 		return name == "" || name == "NONE" || slices.Contains(allowed, name) || among(op, "unidirectional_sequence_lstm")
 	}}

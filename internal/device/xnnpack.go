@@ -14,7 +14,7 @@ var xnnpack = rules{
 		activations("RELU", "RELU6", "RELU_N1_TO_1"),
 	},
 	types: []rule{
-		{"it has no kernel for these types", xnnpackTypes},
+		{"the target has no kernel for these types", xnnpackTypes},
 		every("a scale is zero or denormal", func(v *ir.Value) bool { return scale(v) >= 0x1p-126 }),
 	},
 	ops: table(map[string][]rule{
@@ -34,8 +34,8 @@ var xnnpack = rules{
 			h, w := strides(op)
 			return h <= op.Int("filter_height") && w <= op.Int("filter_width")
 		}}},
-		"CONCATENATION":             {keepsScale, {"it joins from 2 to 5 tensors", func(op *ir.Op) bool { return len(op.Operands()) >= 2 && len(op.Operands()) <= 5 }}},
-		"SPLIT":                     {constants("axis is", 0), {"it makes from 2 to 4 parts", func(op *ir.Op) bool { return len(op.Results()) >= 2 && len(op.Results()) <= 4 }}},
+		"CONCATENATION":             {keepsScale, {"the target joins from 2 to 5 tensors", func(op *ir.Op) bool { return len(op.Operands()) >= 2 && len(op.Operands()) <= 5 }}},
+		"SPLIT":                     {constants("axis is", 0), {"the target makes from 2 to 4 parts", func(op *ir.Op) bool { return len(op.Results()) >= 2 && len(op.Results()) <= 4 }}},
 		"CONV_2D DEPTHWISE_CONV_2D": {constantWeights},
 		"TRANSPOSE_CONV":            {constants("shape or weights are", 0, 1, 3)},
 		"FULLY_CONNECTED":           {plainWeights, {constantWeights.unmet, func(op *ir.Op) bool { return !quantized(op.Operand(1)) || constantWeights.holds(op) }}},
@@ -44,9 +44,11 @@ var xnnpack = rules{
 		"PRELU":                     {channelSlope},
 		"RESHAPE RESIZE_BILINEAR":   {constants("shape is", 1)},
 		"TRANSPOSE":                 {constants("order is", 1)},
-		"SLICE":                     {constants("bounds are", 1, 2)},
-		"STRIDED_SLICE":             {constants("bounds are", 1, 2, 3), unitStrides, {"it drops an axis", func(op *ir.Op) bool { return op.Int("shrink_axis_mask") == 0 }}},
-		"SOFTMAX":                   {{"its beta is not 1", func(op *ir.Op) bool { return op.Float("beta") == 1 }}},
+		"SLICE": {constants("bounds are", 1, 2), {"a size is -1 or an int64", func(op *ir.Op) bool {
+			return typed(op.Operand(2), tensor.Int32) && !slices.Contains(ints(op, 2), -1)
+		}}},
+		"STRIDED_SLICE": {constants("bounds are", 1, 2, 3), unitStrides, {"it drops an axis", func(op *ir.Op) bool { return op.Int("shrink_axis_mask") == 0 }}},
+		"SOFTMAX":       {{"its beta is not 1", func(op *ir.Op) bool { return op.Float("beta") == 1 }}},
 	}),
 }
 
@@ -65,9 +67,13 @@ func xnnpackTypes(op *ir.Op) bool {
 	}
 	switch {
 	case among(op, "dequantize densify"):
-		return constant(op.Operand(0)) || quantized8(op.Operand(0))
+		return constant(op.Operand(0)) && !typed(op.Operand(0), tensor.Int4) || quantized8(op.Operand(0))
 	case among(op, "quantize") && typed(op.Operand(0), tensor.Float32):
-		return quantized8(op.Result(0))
+		return quantized8(op.Result(0)) && !perChannel(op.Result(0))
+	case among(op, weighted) && typed(op.Operand(1), tensor.Int4):
+		return among(op, "fully_connected") && all(tensor.Float32)
+	case among(op, "transpose_conv") && typed(op.Result(0), tensor.Uint8):
+		return false
 	case all(tensor.Float32):
 		hybrid := slices.ContainsFunc(op.Operands(), quantized)
 		return !hybrid || !among(op, "depthwise_conv_2d") && !typed(op.Operand(1), tensor.Uint8)

@@ -83,12 +83,14 @@ func (r Report) Write(w io.Writer) error {
 	}
 	p.Graph = layOut(p.Rows)
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"amount":   inspect.Amount,
-		"bytes":    func(n int) string { return inspect.Amount(int64(n), "B") },
-		"decibels": func(relative float64) string { return fmt.Sprintf("%.1f dB", quantize.Decibels(relative)) },
-		"percent":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
-		"of":       func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1e-300)) },
-		"join":     strings.Join,
+		"amount":       inspect.Amount,
+		"bytes":        func(n int) string { return inspect.Amount(int64(n), "B") },
+		"decibels":     func(relative float64) string { return fmt.Sprintf("%.1f dB", quantize.Decibels(relative)) },
+		"percent":      func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
+		"of":           func(part, whole float64) string { return fmt.Sprintf("%.1f", 100*part/max(whole, 1e-300)) },
+		"clipped":      func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
+		"microseconds": func(ms float64) string { return fmt.Sprintf("%.1f", 1000*ms) },
+		"join":         strings.Join,
 	}).Parse(pageText)).Execute(w, p)
 }
 
@@ -135,16 +137,8 @@ func (r *row) Share() float64 {
 	return r.Error.Share
 }
 
-// ShortName keeps the end of the name, which is what tells a converter's long names apart.
+// ShortName is the first of the names that a converter joined when it fused layers.
 func (r *row) ShortName() string {
-	const width = 44
-	first, _, fused := strings.Cut(r.Name, ";")
-	name := []rune(first)
-	if len(name) > width {
-		name = append([]rune{'…'}, name[len(name)-width:]...)
-	}
-	if fused {
-		return string(name) + ";…"
-	}
-	return string(name)
+	first, _, _ := strings.Cut(r.Name, ";")
+	return first
 }

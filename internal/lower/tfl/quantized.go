@@ -121,7 +121,7 @@ func (c call) everyValue(dtype tensor.DType) *ir.Value {
 	for i := range values {
 		values[i] = int32(least) + int32(i)
 	}
-	return c.Convert(c.Const(tensor.Of(values)), dtype)
+	return c.Const(tensor.Of(values).Convert(dtype)) // an op would stay symbolic where only shapes are wanted
 }
 
 // mapInts applies f to each integer and saturates. A symbolic x of up to 16 bits reads a table.
