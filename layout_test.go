@@ -32,7 +32,9 @@ var layers = []string{
 	"internal/rewrite",
 	"internal/ir",
 	"internal/atomicfile internal/mapfile internal/format/flexbuffer",
+	"internal/dims",
 	"tensor",
+	"internal/fail",
 }
 
 // converter is what a program that only runs models must not link.

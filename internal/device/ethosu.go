@@ -105,7 +105,7 @@ func ethosTypes(op *ir.Op) bool {
 	}
 	return !slices.ContainsFunc(values, func(v *ir.Value) bool {
 		wide := typed(v, tensor.Int32) && among(op, "add mirror_pad mul sub transpose")
-		return !wide && !typed(v, tensor.Int8, tensor.Uint8, tensor.Int16) || !quantized(v) && !among(op, "mirror_pad transpose")
+		return !wide && !typed(v, tensor.Int8, tensor.Uint8, tensor.Int16) || !v.IsQuantized() && !among(op, "mirror_pad transpose")
 	})
 }
 

@@ -46,9 +46,9 @@ var micro = rules{
 		every("the target has no kernels for that type", func(v *ir.Value) bool {
 			return !v.DType().IsComplex() && !typed(v, tensor.String, tensor.Float64, tensor.Float16, tensor.BFloat16)
 		}),
-		{"the target cannot expand float16 weights", func(op *ir.Op) bool { return !among(op, "dequantize") || quantized(op.Operand(0)) }},
+		{"the target cannot expand float16 weights", func(op *ir.Op) bool { return !among(op, "dequantize") || op.Operand(0).IsQuantized() }},
 		{"the target has no kernel for float activations with integer weights", func(op *ir.Op) bool {
-			return !among(op, weighted+" batch_matmul svdf unidirectional_sequence_lstm") || quantized(op.Result(0)) || !slices.ContainsFunc(op.Operands(), quantized)
+			return !among(op, weighted+" batch_matmul svdf unidirectional_sequence_lstm") || op.Result(0).IsQuantized() || !slices.ContainsFunc(op.Operands(), (*ir.Value).IsQuantized)
 		}},
 		{"the target has no uint8 kernel", func(op *ir.Op) bool { return !among(op, weighted) || !typed(op.Result(0), tensor.Uint8) }},
 	},

@@ -123,12 +123,7 @@ func axesOf(op *ir.Op, axes, of int) []int {
 
 func typed(v *ir.Value, dtypes ...tensor.DType) bool { return slices.Contains(dtypes, v.DType()) }
 
-func quantized(v *ir.Value) bool {
-	_, ok := v.Quant()
-	return ok
-}
-
-func quantized8(v *ir.Value) bool { return quantized(v) && v.DType().Bits() == 8 }
+func quantized8(v *ir.Value) bool { return v.IsQuantized() && v.DType().Bits() == 8 }
 
 func perChannel(v *ir.Value) bool {
 	q, ok := v.Quant()
@@ -155,7 +150,7 @@ var (
 	constantWeights = constants("weights are", 1, 2)
 	plainWeights    = rule{"its weights are shuffled", func(op *ir.Op) bool { return op.Str("weights_format") != "SHUFFLED4x16INT8" }}
 	keepsScale      = rule{"its operands and result differ in scale", func(op *ir.Op) bool {
-		return !slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return quantized(v) && !sameQuantization(v, op.Result(0)) })
+		return !slices.ContainsFunc(op.Operands(), func(v *ir.Value) bool { return v.IsQuantized() && !sameQuantization(v, op.Result(0)) })
 	}}
 	unitStrides = rule{"it has strides, an ellipsis or new axes", func(op *ir.Op) bool {
 		return op.Int("ellipsis_mask")|op.Int("new_axis_mask") == 0 && !slices.ContainsFunc(ints(op, 3), func(n int) bool { return n != 1 })

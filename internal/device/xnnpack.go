@@ -28,7 +28,7 @@ var xnnpack = rules{
 			return rescales(op, scale(op.Operand(0))*scale(op.Operand(1)), 0x1p-16)
 		}}},
 		"QUANTIZE": {{"it changes the scale too much", func(op *ir.Op) bool {
-			return !quantized(op.Operand(0)) || rescales(op, 2*scale(op.Operand(0)), 0x1p-7)
+			return !op.Operand(0).IsQuantized() || rescales(op, 2*scale(op.Operand(0)), 0x1p-7)
 		}}},
 		"AVERAGE_POOL_2D MAX_POOL_2D": {{"a stride is longer than its window", func(op *ir.Op) bool {
 			h, w := strides(op)
@@ -38,7 +38,7 @@ var xnnpack = rules{
 		"SPLIT":                     {constants("axis is", 0), {"the target makes from 2 to 4 parts", func(op *ir.Op) bool { return len(op.Results()) >= 2 && len(op.Results()) <= 4 }}},
 		"CONV_2D DEPTHWISE_CONV_2D": {constantWeights},
 		"TRANSPOSE_CONV":            {constants("shape or weights are", 0, 1, 3)},
-		"FULLY_CONNECTED":           {plainWeights, {constantWeights.unmet, func(op *ir.Op) bool { return !quantized(op.Operand(1)) || constantWeights.holds(op) }}},
+		"FULLY_CONNECTED":           {plainWeights, {constantWeights.unmet, func(op *ir.Op) bool { return !op.Operand(1).IsQuantized() || constantWeights.holds(op) }}},
 		"MEAN SUM":                  {constants("axes are", 1)},
 		"PAD":                       {constants("padding is", 1)},
 		"PRELU":                     {channelSlope},
@@ -63,7 +63,7 @@ func xnnpackTypes(op *ir.Op) bool {
 		"resize_bilinear slice space_to_depth split strided_slice sub sum tanh transpose"
 	values := data(op)
 	all := func(dtype tensor.DType) bool {
-		return !slices.ContainsFunc(values, func(v *ir.Value) bool { return !typed(v, dtype) || dtype.IsInteger() && !quantized(v) })
+		return !slices.ContainsFunc(values, func(v *ir.Value) bool { return !typed(v, dtype) || dtype.IsInteger() && !v.IsQuantized() })
 	}
 	switch {
 	case among(op, "dequantize densify"):
@@ -75,7 +75,7 @@ func xnnpackTypes(op *ir.Op) bool {
 	case among(op, "transpose_conv") && typed(op.Result(0), tensor.Uint8):
 		return false
 	case all(tensor.Float32):
-		hybrid := slices.ContainsFunc(op.Operands(), quantized)
+		hybrid := slices.ContainsFunc(op.Operands(), (*ir.Value).IsQuantized)
 		return !hybrid || !among(op, "depthwise_conv_2d") && !typed(op.Operand(1), tensor.Uint8)
 	}
 	return among(op, eightBit) && (all(tensor.Int8) || all(tensor.Uint8))
