@@ -39,7 +39,7 @@ type Metadata struct {
 // Attach adds to the model's metadata, and keeps the rest of it.
 func (m *Model) Attach(metadata Metadata) error {
 	return m.read(func(module *ir.Op) error {
-		fn := entries(module)[0]
+		fn := tfl.Entries(module)[0]
 		inputs, outputs := describePorts(fn, tfl.Inputs(fn), tfl.Outputs(fn))
 		if err := normalize(inputs, fn.Body().Args(), metadata.Mean, metadata.Std); err != nil {
 			return err
@@ -71,7 +71,7 @@ func describePorts(fn *ir.Op, oldInputs, oldOutputs []tfl.Port) (inputs, outputs
 
 // setPortsAndMetadata keeps each entry of the metadata with its tensor when inputs and outputs are cut, pinned or reordered.
 func (c *conversion) setPortsAndMetadata(module *ir.Op) error {
-	fn := entries(module)[0]
+	fn := tfl.Entries(module)[0]
 	oldInputs, oldOutputs := tfl.Inputs(fn), tfl.Outputs(fn)
 	if err := c.setPorts(module); err != nil || len(c.options.Inputs)+len(c.options.Outputs)+len(c.options.Pins) == 0 {
 		return err

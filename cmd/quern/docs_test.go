@@ -23,8 +23,15 @@ const standIns = `
 cp -R examples/fashion/saved_model examples/fashion/labels.txt .
 cp -R examples/fashion/calibration images
 cp examples/fashion/sneaker.png cat.png
+cp cat.png cat.jpg
+for array in 1:x 8:samples; do
+	type="tensor<${array%:*}x28x28x1xf32>"
+	echo "func.func @main() -> $type { %x = arith.constant dense<0.5> : $type return %x : $type }" >grey.mlir
+	quern run grey.mlir -o "${array#*:}.npy"
+done
 quern convert saved_model -o model.tflite
 quern convert saved_model --quantize int8 --calibrate images -o int8.tflite
+quern translate --tflite-flatbuffer-to-mlir model.tflite -o model.mlir
 `
 
 func shell(t *testing.T, dir, script string) {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -19,7 +20,7 @@ func (f formula) number(x float64) *ir.Value {
 func (f formula) call(name string, operands ...*ir.Value) *ir.Value {
 	var attrs ir.Attrs
 	if name == "add" || name == "mul" {
-		attrs = ir.Attrs{fusedActivation: noActivation}
+		attrs = ir.Attrs{tfl.Activation: tfl.NoActivation}
 	}
 	return f.Value("tfl."+name, operands[0].Type, attrs, operands...)
 }
@@ -50,7 +51,7 @@ func expandFormula(b *ir.Builder, op *ir.Op) bool {
 		y = f.gelu(x, op.Bool("approximate"))
 	case "tfl.hard_swish":
 		gate := f.plus(x, 3)
-		gate.Op().SetAttr(fusedActivation, ir.StringAttr("RELU6"))
+		gate.Op().SetAttr(tfl.Activation, ir.StringAttr("RELU6"))
 		y = f.call("mul", x, f.times(gate, 1.0/6))
 	case "tfl.leaky_relu":
 		y = f.call(map[bool]string{true: "maximum", false: "minimum"}[op.Float("alpha") <= 1], x, f.times(x, op.Float("alpha")))

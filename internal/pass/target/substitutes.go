@@ -6,12 +6,11 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
-
-const fusedActivation = "fused_activation_function"
 
 // substitutes lists other ways to write an op, the best first.
 var substitutes = slices.Concat(
@@ -49,12 +48,12 @@ func storedAs(b *ir.Builder, stored *tensor.Tensor, q ir.QuantType) *ir.Value {
 
 // unfuseActivation is op{activation}(x) → activation(op(x)).
 func unfuseActivation(b *ir.Builder, op *ir.Op) bool {
-	name := op.Str(fusedActivation)
+	name := op.Str(tfl.Activation)
 	if !strings.HasPrefix(name, "RELU") {
 		return false
 	}
 	plain := b.Insert(op.Clone(ir.Mapping{}))
-	plain.SetAttr(fusedActivation, noActivation)
+	plain.SetAttr(tfl.Activation, tfl.NoActivation)
 	return rewrite.Replace(op, b.Value("tfl."+strings.ToLower(name), op.Result(0).Type, nil, plain.Result(0)))
 }
 
@@ -80,7 +79,7 @@ func denseToConv(b *ir.Builder, op *ir.Op) bool {
 	one := ir.I32Attr(1)
 	y := b.Value("tfl.conv_2d", result.Tensor().WithShape(1, 1, rows, units), ir.Attrs{
 		"stride_h": one, "stride_w": one, "dilation_h_factor": one, "dilation_w_factor": one, "padding": ir.StringAttr("VALID"),
-		fusedActivation: op.Attr(fusedActivation), "quantized_bias_type": op.Attr("quantized_bias_type"),
+		tfl.Activation: op.Attr(tfl.Activation), "quantized_bias_type": op.Attr("quantized_bias_type"),
 	}, reshape(b, x, 1, 1, rows, depth), filter, op.Operand(2))
 	return rewrite.Replace(op, reshape(b, y, result.Shape()...))
 }
@@ -148,7 +147,7 @@ func tileToConcatenation(b *ir.Builder, op *ir.Op) bool {
 	for axis, count := range counts.Ints() {
 		if shape := slices.Clone(x.Shape()); count > 1 {
 			shape[axis] *= count
-			attrs := ir.Attrs{"axis": ir.I32Attr(axis), fusedActivation: noActivation}
+			attrs := ir.Attrs{"axis": ir.I32Attr(axis), tfl.Activation: tfl.NoActivation}
 			x = b.Value("tfl.concatenation", x.Tensor().WithShape(shape...), attrs, slices.Repeat([]*ir.Value{x}, count)...)
 		}
 	}
