@@ -64,6 +64,9 @@ func (c *conversion) load() (*ir.Op, error) {
 
 func (c *conversion) read() (*ir.Op, error) {
 	if info, err := os.Stat(c.path); err == nil && info.IsDir() {
+		if keras.IsFolder(c.path) {
+			return c.withoutChoices(keras.ReadFolder(c.path, c.open, fold.Types))
+		}
 		return c.readSavedModel(c.path)
 	}
 	data, err := c.open(c.path)
@@ -71,19 +74,22 @@ func (c *conversion) read() (*ir.Op, error) {
 		return nil, err
 	}
 	for _, f := range formats {
-		if !f.is(data) {
-			continue
+		if f.is(data) {
+			return c.withoutChoices(f.read(c, data))
 		}
-		module, err := f.read(c, data)
-		if err == nil && c.folder == "" && len(c.options.Tags)+len(c.options.Signatures) > 0 {
-			err = errors.New("tags and signatures can be chosen only from a SavedModel")
-		}
-		return module, err
 	}
 	if len(data) == 0 {
 		return nil, errors.New("the file is empty")
 	}
 	return nil, errors.New("the file is not a SavedModel, GraphDef, Keras, JAX, MLIR or .tflite model")
+}
+
+// withoutChoices passes on what a reader returned, unless the options choose among graphs that the source cannot have.
+func (c *conversion) withoutChoices(module *ir.Op, err error) (*ir.Op, error) {
+	if err == nil && c.folder == "" && len(c.options.Tags)+len(c.options.Signatures) > 0 {
+		err = errors.New("tags and signatures can be chosen only from a SavedModel")
+	}
+	return module, err
 }
 
 func (c *conversion) pinned() []string { return slices.Sorted(maps.Keys(c.options.Pins)) }

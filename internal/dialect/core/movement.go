@@ -105,6 +105,8 @@ func (b *Builder) between(parts []*ir.Value, axis, start, end int) []*ir.Value {
 		extent := part.Shape()[axis]
 		if from, to := max(start, 0), min(end, extent); to-from == extent {
 			pieces = append(pieces, part)
+		} else if from < to && axis == 0 && part.From(Constant) != nil { // the unwritten rest of a list is not copied at each step
+			pieces = append(pieces, b.Const(part.Const().Slice(from, to)))
 		} else if from < to {
 			pieces = append(pieces, b.SliceAxis(part, axis, from, to-from))
 		}

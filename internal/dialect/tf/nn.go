@@ -60,6 +60,8 @@ var nnOps = []row{
 	{"MaxPoolV2", pure, "T int32 int32 > T=float32", "data_format='NHWC' padding"},
 	{"Mfcc", pure, "float32 int32 > float32",
 		"dct_coefficient_count=13 filterbank_channel_count=40 lower_frequency_limit=20.0 upper_frequency_limit=4000.0"},
+	{"CombinedNonMaxSuppression", pure, "float32 float32 int32 int32 float32 float32 > " +
+		"nmsed_boxes:float32 nmsed_scores:float32 nmsed_classes:float32 valid_detections:int32", "clip_boxes=true pad_per_class=false"},
 	{"NonMaxSuppressionV2", pure, "T T int32 T_threshold > int32", ""},
 	{"NonMaxSuppressionV3", pure, "T T int32 T_threshold T_threshold > int32", ""},
 	{"NonMaxSuppressionV4", pure, "T T int32 T_threshold T_threshold > selected_indices:int32 valid_outputs:int32",
@@ -75,6 +77,7 @@ var nnOps = []row{
 	{"ResizeArea", pure, "T int32 > float32", "align_corners=false"},
 	{"ResizeBicubic ResizeBilinear", pure, "T int32 > float32", "align_corners=false half_pixel_centers=false"},
 	{"ResizeNearestNeighbor", pure, "T int32 > T", "align_corners=false half_pixel_centers=false"},
+	{"ScaleAndTranslate", pure, "T int32 float32 float32 > float32", "antialias=true kernel_type='lanczos3'"},
 	{"SoftmaxCrossEntropyWithLogits", pure, "T T > loss:T backprop:T", ""},
 	{"SparseSoftmaxCrossEntropyWithLogits", pure, "T Tlabels > loss:T backprop:T", ""},
 	{"UniformDequantize UniformQuantize", pure, "Tin float32 int32 > Tout", "quantization_axis=-1 quantization_max_val quantization_min_val"},

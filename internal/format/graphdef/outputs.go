@@ -21,7 +21,7 @@ var outputNames = map[string]string{
 		"InfeedDequeueTuple MlirPassthroughOp",
 	"patches": "ExtractImagePatches", "precision": "InTopK InTopKV2", "product": "Cross MatMul SparseMatMul _FusedMatMul",
 	"r0": "BroadcastArgs", "ref": "Variable VariableV2",
-	"resized_images": "ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor", "resource": "VarHandleOp",
+	"resized_images": "ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor ScaleAndTranslate", "resource": "VarHandleOp",
 	"result": "BatchNormWithGlobalNormalization", "selected_indices": "NonMaxSuppressionV2 NonMaxSuppressionV3",
 	"size": "LookupTableSize LookupTableSizeV2 TensorArraySizeV3", "softmax": "Softmax", "spectrogram": "AudioSpectrogram",
 	"sum": "AddN", "summary": "MergeSummary",

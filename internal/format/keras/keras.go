@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -41,13 +43,32 @@ func Is(data []byte) bool {
 
 // Read returns a module whose function @main is the model. infer gives a tf op's result types.
 // The weights share data where they are stored uncompressed.
-func Read(data []byte, infer func(*ir.Op) []ir.Type) (module *ir.Op, err error) {
-	err = try(func() {
-		read := readArchive
+func Read(data []byte, infer func(*ir.Op) []ir.Type) (*ir.Op, error) {
+	return rebuild(infer, func() (*layer, string) {
 		if hdf5.Is(data) {
-			read = readLegacy
+			return readLegacy(data)
 		}
-		model, version := read(data)
+		return readArchive(data)
+	})
+}
+
+// IsFolder reports whether a folder holds a model that Keras saved unzipped.
+func IsFolder(folder string) bool {
+	_, noConfig := os.Stat(filepath.Join(folder, configName))
+	_, noMetadata := os.Stat(filepath.Join(folder, metadataName))
+	return noConfig == nil && noMetadata == nil
+}
+
+// ReadFolder is like Read for an unzipped model. open returns a file's contents.
+func ReadFolder(folder string, open func(path string) ([]byte, error), infer func(*ir.Op) []ir.Type) (*ir.Op, error) {
+	return rebuild(infer, func() (*layer, string) {
+		return readMembers(func(name string) []byte { return get(open(filepath.Join(folder, name))) })
+	})
+}
+
+func rebuild(infer func(*ir.Op) []ir.Type, read func() (model *layer, version string)) (module *ir.Op, err error) {
+	err = try(func() {
+		model, version := read()
 		fail.On(errors.Join(model.blockers()...))
 		module = build(model, !strings.HasPrefix(version, "3"), infer)
 	})
@@ -62,10 +83,13 @@ func readArchive(data []byte) (model *layer, version string) {
 	if find(archive, "model.weights.json") != nil {
 		fail.With("the weights are sharded; save the model without max_shard_size")
 	}
-	model = newLayer(parseJSON(member(archive, data, configName)), 0)
-	root := get(hdf5.Open(member(archive, data, weightsName)))
-	model.attachGroups(root, map[string]*store{})
-	return model, parseJSON(member(archive, data, metadataName)).field("keras_version").text()
+	return readMembers(func(name string) []byte { return member(archive, data, name) })
+}
+
+func readMembers(contents func(name string) []byte) (model *layer, version string) {
+	model = newLayer(parseJSON(contents(configName)), 0)
+	model.attachGroups(get(hdf5.Open(contents(weightsName))), map[string]*store{})
+	return model, parseJSON(contents(metadataName)).field("keras_version").text()
 }
 
 func find(archive *zip.Reader, name string) *zip.File {

@@ -1,9 +1,12 @@
 package tf
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -17,11 +20,12 @@ var imageRules = single{
 	"ResizeBilinear": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		return compose.ResizeBilinear(&c.Builder, c.Convert(in[0], tensor.Float32), c.KnownInts(in[1]), compose.SamplingOf(op))
 	},
-	"ResizeBicubic": resizeBy(bicubicWeights),
-	"ResizeArea":    resizeBy(areaWeights),
-	"CropAndResize": cropAndResize,
-	"RGBToHSV":      unary(toHSV),
-	"HSVToRGB":      unary(toRGB),
+	"ResizeBicubic":     resizeBy(bicubicWeights),
+	"ResizeArea":        resizeBy(areaWeights),
+	"ScaleAndTranslate": scaleAndTranslate,
+	"CropAndResize":     cropAndResize,
+	"RGBToHSV":          unary(toHSV),
+	"HSVToRGB":          unary(toRGB),
 	"AdjustHue": binary(func(b *core.Builder, x, turn *ir.Value) *ir.Value {
 		hsv := compose.Split(b, toHSV(b, x), -1, 3)
 		hue := b.Add(hsv[0], b.Convert(turn, x.DType()))
@@ -57,19 +61,11 @@ func toRGB(b *core.Builder, x *ir.Value) *ir.Value {
 	return b.Mul(b.Add(b.Sub(b.Like(x, 1), hsv[1]), b.Mul(hsv[1], pure)), hsv[2])
 }
 
-// resizeBy multiplies each axis by a matrix. weigh fills in how much each source pixel adds to pixel i of to.
+// resizeBy makes a rule of weigh, which fills in how much each source pixel adds to pixel i of to.
 func resizeBy(weigh func(row []float32, i, to int, s compose.Sampling)) singleRule {
 	return func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
-		b, x, size := &c.Builder, c.Convert(in[0], tensor.Float32), c.KnownInts(in[1])
-		compose.CheckResize(b, x, size)
-		for axis := 2; axis > 0; axis-- {
-			weights := c.Alloc(tensor.Float32, size[axis-1], x.Shape()[axis])
-			for i := range size[axis-1] {
-				weigh(tensor.Data[float32](weights.Slice(i, i+1)), i, size[axis-1], compose.SamplingOf(op))
-			}
-			x = compose.MoveAxis(b, c.MatMul(compose.MoveAxis(b, x, axis, -1), c.Const(weights), true, core.Product{}), -1, axis)
-		}
-		return x
+		size := c.KnownInts(in[1])
+		return resample(c, in[0], size, func(row []float32, axis, i int) { weigh(row, i, size[axis], compose.SamplingOf(op)) })
 	}
 }
 
@@ -83,7 +79,6 @@ func bicubicWeights(row []float32, i, to int, s compose.Sampling) {
 	}
 	at := float64(s.Source(i, len(row), to))
 	fraction := math.RoundToEven((at-math.Floor(at))*tableSize) / tableSize
-	var total float32
 	for tap := -1; tap <= 2; tap++ {
 		d, pixel := math.Abs(float64(tap)-fraction), int(math.Floor(at))+tap
 		weight := ((a+2)*d-(a+3))*d*d + 1
@@ -92,12 +87,9 @@ func bicubicWeights(row []float32, i, to int, s compose.Sampling) {
 		}
 		if inside := min(max(pixel, 0), len(row)-1); inside == pixel || !s.HalfPixel {
 			row[inside] += float32(weight)
-			total += float32(weight)
 		}
 	}
-	for pixel := range row {
-		row[pixel] /= total
-	}
+	normalize(row)
 }
 
 func areaWeights(row []float32, i, to int, s compose.Sampling) {
@@ -144,7 +136,42 @@ func cropAndResize(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	return c.Select(compose.ExpandDims(b, inside, -1), crops, c.Like(crops, op.Float("extrapolation_value")))
 }
 
+// suppressClasses suppresses within each class of each image, and keeps the image's best boxes, scores and classes.
+func suppressClasses(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	b, shape := &c.Builder, compose.WantRank("the scores", in[1], 3)
+	images, classes, sets, total := shape[0], shape[2], compose.WantRank("the boxes", in[0], 4)[2], c.KnownInt(in[3])
+	if !in[0].Shape().Equal(tensor.Shape{images, shape[1], sets, 4}) || sets != 1 && sets != classes {
+		fail.With("boxes of shape %v do not suit scores of shape %v", in[0].Shape(), shape)
+	}
+	s := compose.Suppression{Limit: c.KnownInt(in[2]), MaxIoU: float32(c.Known(in[4]).Float(0)), MinScore: float32(c.Known(in[5]).Float(0))}
+	if op.Bool("pad_per_class") {
+		total = min(total, s.Limit*classes)
+	}
+	boxes, scores := tensor.Data[float32](c.Known(c.Transpose(in[0], 0, 2, 1, 3))), tensor.Data[float32](c.Known(c.Transpose(in[1], 0, 2, 1)))
+	const width = 6 // four coordinates, the score and the class
+	table, counts := c.Alloc(tensor.Float32, images, total, width), make([]int, images)
+	for image := range images {
+		var found [][]float32
+		for class := range classes {
+			own := boxes[(image*sets+class%sets)*4*shape[1]:][:4*shape[1]]
+			kept, keptScores := s.Select(own, scores[(image*classes+class)*shape[1]:][:shape[1]])
+			for i, box := range kept {
+				found = append(found, append(slices.Clone(own[4*box:][:4]), keptScores[i], float32(class)))
+			}
+		}
+		slices.SortStableFunc(found, func(p, q []float32) int { return cmp.Compare(q[4], p[4]) })
+		counts[image] = copy(tensor.Data[float32](table.Slice(image, image+1)), slices.Concat(found...)) / width
+	}
+	column := func(i int) *ir.Value { return c.Reshape(c.SliceAxis(c.Const(table), 2, i, 1), images, total) }
+	corners := c.SliceAxis(c.Const(table), 2, 0, 4)
+	if op.Bool("clip_boxes") {
+		corners = compose.Clamp(b, corners, 0, 1)
+	}
+	return []*ir.Value{corners, column(4), column(5), compose.Ints(b, tensor.Int32, counts...)}
+}
+
 var suppressionRules = multiple{
+	"CombinedNonMaxSuppression": suppressClasses,
 	"NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5": func(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		floats := func(v *ir.Value) []float32 { return tensor.Data[float32](c.Known(v).Convert(tensor.Float32)) }
 		settings := []float32{0, -math.MaxFloat32, 0}

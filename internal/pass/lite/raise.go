@@ -100,10 +100,8 @@ func raiseBlock(block *ir.Block, rules []lower.Rules) {
 	}
 }
 
-func (t trace) raise(op *ir.Op, inputs []*ir.Value, onScalars bool) {
-	if slices.ContainsFunc(slices.Concat(inputs, op.Results()), notNumbers) {
-		return
-	}
+// admit gives the trace a symbolic value for each input that it does not have yet.
+func (t trace) admit(inputs []*ir.Value, onScalars bool) {
 	for _, v := range inputs {
 		if _, constant := v.Dense(); t.Values[v] != nil || constant && (!onScalars || v.Rank() == 0) {
 			continue
@@ -115,6 +113,13 @@ func (t trace) raise(op *ir.Op, inputs []*ir.Value, onScalars bool) {
 		t.Values[v] = core.Input(v.DType(), shape)
 		t.raised[t.Values[v]] = v
 	}
+}
+
+func (t trace) raise(op *ir.Op, inputs []*ir.Value, onScalars bool) {
+	if slices.ContainsFunc(slices.Concat(inputs, op.Results()), notNumbers) {
+		return
+	}
+	t.admit(inputs, onScalars)
 	if clear(t.Variables); t.Op(op) != nil || len(t.Variables) > 0 {
 		return
 	}

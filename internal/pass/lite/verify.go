@@ -1,8 +1,10 @@
 package lite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
@@ -24,7 +26,27 @@ func blocker(op *ir.Op) error {
 	case lower.New(fold.Rules...).Rule(op) != nil && !static(op.Operands()...):
 		return errors.New("has no TFLite builtin, and can be built from others only if its input shapes are fixed")
 	}
+	if err := misuse(op); err != nil {
+		return err
+	}
 	return errors.New("has no TFLite builtin")
+}
+
+// misuse returns what is wrong with the operands of an op that has a meaning, such as shapes that do not agree.
+func misuse(op *ir.Op) error {
+	t := newTrace(fold.Rules)
+	if t.Rule(op) == nil || len(op.Regions()) > 0 || slices.ContainsFunc(slices.Concat(op.Operands(), op.Results()), notNumbers) {
+		return nil
+	}
+	t.admit(op.Operands(), false)
+	var placed *ir.Error
+	switch err := t.Op(op); {
+	case errors.Is(err, lower.ErrDeferred):
+		return errors.New("has no TFLite builtin, and cannot be built from others because it depends on values known only at run time")
+	case errors.As(err, &placed):
+		return fmt.Errorf("cannot be converted: %w", cmp.Or(errors.Unwrap(placed.Err), placed.Err))
+	}
+	return nil
 }
 
 // maxBlockers is the most ops that one error lists.

@@ -153,6 +153,12 @@ CASES |= {
     "stack": (push_and_pop, f(2, 3)),
     "map": (lambda x: tf.map_fn(lambda row: tf.scan(tf.add, row), x), f(2, 3)),
     "growing loop": (doubling, f(2, 3)),
+    "filters": (lambda x: [tf.image.resize(x, [3, 7], method, antialias=smooth) for method in ("bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian", "mitchellcubic") for smooth in (True, False)], f(1, 8, 5, 1)),
+    "shifted box": (lambda x: raw.ScaleAndTranslate(images=x, size=[4, 5], scale=[0.5, 1.5], translation=[1.0, -0.75], kernel_type="box"), f(1, 8, 5, 1)),
+    "combined suppression": (
+        lambda b, s: [tf.image.combined_non_max_suppression(b[:, :, :sets], s, each, 8, 0.2, 0.3, pad, not pad) for sets, each, pad in ((1, 2, False), (3, 2, True), (3, 9, False))],
+        f(2, 6, 3, 4, low=-0.2, high=1.2), rng.permutation(36).reshape(2, 6, 3).astype(np.float32) / 36,
+    ),
 }  # fmt: skip
 
 TYPES = {"bool": "i1", "uint8": "ui8", "int32": "i32", "int64": "i64", "float32": "f32", "float64": "f64", "complex64": "complex<f32>"}
