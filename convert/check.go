@@ -124,7 +124,7 @@ func tolerance(module *ir.Op) (allowed float64) {
 			values = op.Operands()
 		}
 		for _, v := range values {
-			if _, quantized := v.Quant(); len(op.Operands()) > 0 && (quantized || v.DType().IsFloat() && v.DType().Bits() < 32) {
+			if len(op.Operands()) > 0 && (v.IsQuantized() || v.DType().IsFloat() && v.DType().Bits() < 32) {
 				allowed = narrowTolerance
 			}
 		}

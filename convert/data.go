@@ -81,7 +81,7 @@ func (m *Model) inputs() []quern.TensorInfo {
 	for i, port := range tfl.Inputs(fn) {
 		arg := fn.Body().Arg(i)
 		info := quern.TensorInfo{Name: port.Name, Key: port.Key, DType: arg.DType(), Shape: arg.Shape(), DefaultShape: port.Shape}
-		if _, quantized := arg.Quant(); quantized {
+		if arg.IsQuantized() {
 			info.DType = tensor.Float32
 		}
 		if i < len(metadata) {

@@ -86,7 +86,7 @@ func eachInput(module *ir.Op, name string, visit func(fn *ir.Op, i int) error) e
 func pin(fn *ir.Op, i int, value *tensor.Tensor) error {
 	arg := fn.Body().Arg(i)
 	dtype, typ := arg.DType(), arg.Tensor()
-	if _, quantized := arg.Quant(); quantized || dtype == tensor.Invalid || (dtype == tensor.String) != (value.DType() == tensor.String) {
+	if arg.IsQuantized() || dtype == tensor.Invalid || (dtype == tensor.String) != (value.DType() == tensor.String) {
 		return fmt.Errorf("has the type %v, and cannot be pinned to a %v value", typ, value.DType())
 	}
 	converted := value.Convert(dtype)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/format/bytecode"
 	"github.com/quern-ml/quern/internal/ir"
@@ -58,7 +59,7 @@ func (c *conversion) readArtifact(data []byte) (*ir.Op, error) {
 // nameJAXPorts names a JAX program's inputs and outputs after its Python arguments and results: result['logits'] becomes logits.
 func nameJAXPorts(module *ir.Op) {
 	fn := module.Resolve("main")
-	if !fn.Is(ir.FuncOp) || fn.Attr("tf.entry_function") != nil || fn.ResultAttrs(0).Get("jax.result_info") == nil {
+	if !fn.Is(ir.FuncOp) || fn.Attr(tf.EntryFunction) != nil || fn.ResultAttrs(0).Get("jax.result_info") == nil {
 		return
 	}
 	taken := map[string]bool{"": true}
@@ -78,5 +79,5 @@ func nameJAXPorts(module *ir.Op) {
 		return ports
 	}
 	tfl.SetPorts(fn, name(tfl.Inputs(fn), "input", fn.ArgAttrs), name(tfl.Outputs(fn), "output", fn.ResultAttrs))
-	fn.SetAttr("tf_saved_model.exported_names", ir.ArrayAttr{ir.StringAttr("serving_default")})
+	fn.SetAttr(tf.ExportedNames, ir.ArrayAttr{ir.StringAttr("serving_default")})
 }

@@ -23,7 +23,7 @@ func QuantizeMultiplier(scale float64) Multiplier {
 
 // Apply is TFLite's MultiplyByQuantizedMultiplier, which rounds twice.
 func (m Multiplier) Apply(x int32) int32 {
-	return RoundingDivideByPOT(SaturatingRoundingDoublingHighMul(x<<max(m.Shift, 0), m.Mantissa), max(-m.Shift, 0))
+	return RoundingDivideByPOT(doublingHighMul(x<<max(m.Shift, 0), m.Mantissa), max(-m.Shift, 0))
 }
 
 // Apply64 is the form for the 48-bit sums of 16-bit models. It keeps 15 bits of the mantissa and rounds once.
@@ -36,8 +36,8 @@ func (m Multiplier) Apply64(x int64) int64 {
 	return (product + 1<<(shift-1)) >> shift
 }
 
-// SaturatingRoundingDoublingHighMul returns a × b ÷ 2^31, with halves rounded up.
-func SaturatingRoundingDoublingHighMul(a, b int32) int32 {
+// doublingHighMul returns a × b ÷ 2^31, with halves rounded up.
+func doublingHighMul(a, b int32) int32 {
 	return int32(min((int64(a)*int64(b)+1<<30)>>31, math.MaxInt32))
 }
 

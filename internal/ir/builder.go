@@ -40,3 +40,8 @@ func (b *Builder) Op(name string, results []Type, attrs Attrs, operands ...*Valu
 func (b *Builder) Value(name string, result Type, attrs Attrs, operands ...*Value) *Value {
 	return b.Op(name, []Type{result}, attrs, operands...).Result(0)
 }
+
+// Constant creates a constant op of the given name, since each dialect has its own.
+func (b *Builder) Constant(name string, value DenseAttr) *Value {
+	return b.Value(name, value.Type(), Attrs{"value": value})
+}

@@ -127,3 +127,14 @@ func (d *OpDef) Attr(name string) *AttrDef {
 	}
 	return nil
 }
+
+// ByName expands a table whose keys list op names, separated by spaces, and gives each name the prefix.
+func ByName[T any](prefix string, rows map[string]T) map[string]T {
+	table := map[string]T{}
+	for names, row := range rows {
+		for name := range strings.FieldsSeq(names) {
+			table[prefix+name] = row
+		}
+	}
+	return table
+}

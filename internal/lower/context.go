@@ -178,7 +178,7 @@ func (c *Context) lower(op *ir.Op) {
 func (c *Context) lookup(values []*ir.Value) []*ir.Value {
 	lowered := make([]*ir.Value, len(values))
 	for i, v := range values {
-		if lowered[i] = c.Values[v]; lowered[i] == nil && v.Op() != nil && v.Op().Has(ir.Constant) && !v.IsNone() {
+		if lowered[i] = c.Values[v]; lowered[i] == nil && v.IsConstant() && !v.IsNone() {
 			c.lower(v.Op())
 			lowered[i] = c.Values[v]
 		}

@@ -125,7 +125,7 @@ func (d *Driver) Run(ctx context.Context, process func(source Source, w io.Write
 	if d.input == "" {
 		d.input = "-"
 	}
-	file, err := Open(d.input, d.Stdin)
+	file, err := open(d.input, d.Stdin)
 	if err != nil {
 		return err
 	}

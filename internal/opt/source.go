@@ -24,8 +24,8 @@ type Source struct {
 	Text []byte
 }
 
-// Open reads a file, or stdin if the path is "-".
-func Open(path string, stdin io.Reader) (Source, error) {
+// open reads a file, or stdin if the path is "-".
+func open(path string, stdin io.Reader) (Source, error) {
 	source := Source{Name: path, Line: 1}
 	var err error
 	if path == "-" {

@@ -8,8 +8,7 @@ func movableConstant(op *ir.Op) bool {
 	if op == nil || !op.Has(ir.Constant) {
 		return false
 	}
-	_, quantized := op.Result(0).Quant()
-	return !quantized
+	return !op.Result(0).IsQuantized()
 }
 
 // commuteConstant is op(constant, x) → op(x, constant).

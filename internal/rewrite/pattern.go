@@ -21,11 +21,11 @@ func Replace(op *ir.Op, values ...*ir.Value) bool {
 	return true
 }
 
-// rewritesPerOp bounds the work, so that patterns that undo each other give an error and not a hang.
-const rewritesPerOp = 200
-
 // Forward replaces op, which has one result, by v if that changes no type, and reports whether it did.
 func Forward(op *ir.Op, v *ir.Value) bool { return v.Type == op.Result(0).Type && Replace(op, v) }
+
+// rewritesPerOp bounds the work, so that patterns that undo each other give an error and not a hang.
+const rewritesPerOp = 200
 
 // Apply rewrites everything inside root until no pattern matches, and erases the ops that fall out of use.
 // As upstream's driver does, it merges equal constants, moves them to the top of their function,
@@ -38,9 +38,8 @@ func Apply(root *ir.Op, patterns ...[]Pattern) error {
 	}
 	for budget, changed := 0, true; changed; {
 		GatherConstants(root)
-		var ops []*ir.Op
-		root.Walk(func(op *ir.Op) { ops = append(ops, op) })
-		for _, op := range slices.Backward(ops[:len(ops)-1]) {
+		ops := root.Inside()
+		for _, op := range slices.Backward(ops) {
 			d.push(op)
 		}
 		if changed = false; budget == 0 {

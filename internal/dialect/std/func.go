@@ -13,7 +13,7 @@ func init() {
 		ir.OpDef{
 			Name: ir.FuncOp, Regions: 1, Traits: ir.Isolated,
 			Attrs:  ir.DeclareAttrs("arg_attrs? res_attrs? sym_visibility? no_inline? sym_name function_type", nil),
-			Syntax: " <function>", Hooks: ir.Hooks{"function": FunctionHook},
+			Syntax: " <function>", Hooks: ir.Hooks{"function": functionHook},
 			Verify: verifyFunc,
 		},
 		ir.OpDef{
@@ -28,8 +28,8 @@ func init() {
 	)
 }
 
-// FunctionHook is the syntax of a function: visibility, name, signature, attributes and body.
-var FunctionHook = ir.Hook{Parse: parseFunction, Print: printFunction, Fits: func(fn *ir.Op, _ string) bool { return verifyFunc(fn) == nil }}
+// functionHook is the syntax of a function: visibility, name, signature, attributes and body.
+var functionHook = ir.Hook{Parse: parseFunction, Print: printFunction, Fits: func(fn *ir.Op, _ string) bool { return verifyFunc(fn) == nil }}
 
 var visibilities = []string{"private", "public", "nested"}
 

@@ -92,3 +92,8 @@ func MarkInitializer(fn *ir.Op) {
 	fn.SetAttr(ExportedNames, ir.ArrayAttr{ir.StringAttr("__tf_saved_model_session_initializer_" + fn.Symbol())})
 	fn.SetAttr(InitializerType, ir.StringAttr("init_op"))
 }
+
+// KeyAttrs returns the attributes of an argument or a result that has the given key in its signature.
+func KeyAttrs(key string) ir.DictAttr {
+	return ir.DictAttr{{Name: IndexPath, Value: ir.ArrayAttr{ir.StringAttr(key)}}}
+}

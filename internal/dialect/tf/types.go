@@ -70,18 +70,7 @@ func Const(b *ir.Builder, values *tensor.Tensor) *ir.Value { return DenseConst(b
 
 // DenseConst creates a tf.Const from an attribute.
 func DenseConst(b *ir.Builder, value ir.DenseAttr) *ir.Value {
-	return b.Value("tf.Const", value.Type(), ir.Attrs{"value": value})
-}
-
-// Callee returns the name of the function that a plain call runs, or "" if op is not one.
-func Callee(op *ir.Op) string {
-	if op.Is("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall") {
-		return op.Str("f")
-	}
-	if op.Is("func.call") {
-		return op.Str("callee")
-	}
-	return ""
+	return b.Constant("tf.Const", value)
 }
 
 // MustExecute reports whether op has to run even if nothing waits for it.

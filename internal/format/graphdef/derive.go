@@ -7,7 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfexecutor"
-	"github.com/quern-ml/quern/internal/format/wire"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -37,7 +37,7 @@ func nodeForm(op *ir.Op) (kind string, attrs ir.Attrs) {
 	case dialect == "tf_executor":
 		return flowForm(op, strings.TrimSuffix(kind, ".Source"), attrs), attrs
 	case dialect != "tf" || len(op.Regions()) > 0:
-		wire.Failf("%w", op.Errorf("has no form as a node of a GraphDef"))
+		fail.With("%w", op.Errorf("has no form as a node of a GraphDef"))
 	case op.Is("tf.If", "tf.Case", "tf.While"):
 		attrs["output_shapes"] = shapes
 		if attrs["is_stateless"], attrs["shape_invariant"] = nil, nil; op.Bool("is_stateless") {
@@ -149,7 +149,7 @@ func outputPorts(op *ir.Op) (names []string) {
 
 // NodeAttrs returns the attributes that TensorFlow's kernel for an op needs: its own, and those that its types stand for.
 func NodeAttrs(op *ir.Op) (dict ir.DictAttr, err error) {
-	err = wire.Catch(func() {
+	err = fail.Catch(func() {
 		_, attrs := nodeForm(op)
 		attrs["_output_shapes"], attrs["device"] = nil, nil
 		dict = attrs.Dict()

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
-	"github.com/quern-ml/quern/internal/format/wire"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -60,7 +60,7 @@ func Elem(number int) ir.Type {
 		number -= refOffset
 	}
 	if number <= 0 || number >= len(dataTypes) {
-		wire.Failf("the element type %d is not known", number)
+		fail.With("the element type %d is not known", number)
 	}
 	return dataTypes[number].elem
 }
@@ -87,7 +87,7 @@ func typeNumber(t ir.Type) int {
 	}
 	number := slices.IndexFunc(dataTypes, func(d dataType) bool { return d.elem == elem })
 	if number <= 0 {
-		wire.Failf("TensorFlow has no element type like %v", t)
+		fail.With("TensorFlow has no element type like %v", t)
 	}
 	return number
 }

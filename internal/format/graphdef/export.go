@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfexecutor"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
 )
@@ -24,9 +25,9 @@ type ExportOptions struct {
 
 // Export returns a module of tf ops as a binary GraphDef: @main is the graph, and the other functions are its library.
 func Export(module *ir.Op, options ExportOptions) (data wire.Message, err error) {
-	err = wire.Catch(func() {
+	err = fail.Catch(func() {
 		if main := module.Resolve("main"); !options.MainInLibrary && (main == nil || main.Body() == nil) {
-			wire.Failf("entry function `main` must be present")
+			fail.With("entry function `main` must be present")
 		}
 		renamed := map[string]string{}
 		for _, fn := range ir.Funcs(module) {

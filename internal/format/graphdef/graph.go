@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/wire"
 )
 
@@ -25,7 +26,7 @@ const (
 	argName, argType = 1, 3
 )
 
-// Graph is a GraphDef, decoded no further than it has been asked about. Its methods fail by way of wire.Catch.
+// Graph is a GraphDef, decoded no further than it has been asked about. Its methods fail by way of fail.Catch.
 type Graph struct {
 	Body
 	functions map[string]*Function
@@ -91,14 +92,14 @@ func Parse(data []byte) (g *Graph, err error) {
 			return nil, err
 		}
 	}
-	err = wire.Catch(func() { g = Decode(data) })
+	err = fail.Catch(func() { g = Decode(data) })
 	return g, err
 }
 
 func (b *Body) add(data wire.Message) {
 	node := &Node{Name: data.Get(nodeName).String(), data: data}
 	if b.byName[node.Name] != nil {
-		wire.Failf("two nodes are named %q", node.Name)
+		fail.With("two nodes are named %q", node.Name)
 	}
 	b.byName[node.Name], b.Nodes = node, append(b.Nodes, node)
 }

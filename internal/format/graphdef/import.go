@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
-	"github.com/quern-ml/quern/internal/format/wire"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -46,7 +46,7 @@ type Importer struct {
 // Import returns a module whose @main is the entry. With no outputs named, they are the nodes that nothing uses.
 func Import(g *Graph, entry Entry, verbatim bool) (*ir.Op, error) {
 	im := Importer{Graph: g, Module: ir.NewModule(), Verbatim: verbatim}
-	return im.Module, wire.Catch(func() {
+	return im.Module, fail.Catch(func() {
 		if entry.Name = "main"; len(entry.Outputs) == 0 && !verbatim {
 			entry.Outputs = g.Leaves()
 		}
@@ -90,7 +90,7 @@ func (g *Graph) Leaves() (names []string) {
 		names = append(names, node.Name)
 	}
 	if len(names) == 0 {
-		wire.Failf("the graph has no node that looks like an output; name the outputs")
+		fail.With("the graph has no node that looks like an output; name the outputs")
 	}
 	return names
 }
@@ -124,7 +124,7 @@ func (im *Importer) refer(name string) {
 	}
 	fn := im.Graph.Function(name)
 	if fn == nil {
-		wire.Failf("the function %q is not in the graph's library", name)
+		fail.With("the function %q is not in the graph's library", name)
 	}
 	if !im.imported[name] {
 		im.imported[name], im.pending = true, append(im.pending, fn)
@@ -141,7 +141,7 @@ func (im *Importer) functions() {
 
 func (im *Importer) function(fn *Function) {
 	s := im.newScope(fn.Name, fn.Body())
-	s.fn.SetAttr("sym_visibility", ir.StringAttr("private"))
+	s.fn.MakePrivate()
 	for arg := range fn.data.Get(functionSignature).Data.All(signatureInput) {
 		elem := Elem(arg.Data.Get(argType).Int())
 		s.fed[Edge{Node: arg.Data.Get(argName).String()}] = s.fn.Body().AddArg(ir.Unranked(elem))

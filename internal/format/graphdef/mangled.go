@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/quern-ml/quern/internal/format/wire"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -21,6 +21,6 @@ func MangledTensor(attr ir.DialectAttr) (value ir.DenseAttr, err error) {
 	if data, err = FromText("Tensor", text); err != nil {
 		return value, err
 	}
-	err = wire.Catch(func() { value = decodeTensor(data) })
+	err = fail.Catch(func() { value = decodeTensor(data) })
 	return value, err
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfexecutor"
-	"github.com/quern-ml/quern/internal/format/wire"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -52,7 +52,7 @@ func (s *scope) buildSource(node *Node, kind string, m *made) bool {
 		s.placeholders[m.outputs[0]] = node
 	case "VarHandleOp", "VariableV2", "Variable":
 		if s.Variable == nil {
-			wire.Failf("the variable %q has no value: freeze the graph, or convert its SavedModel", node.Name)
+			fail.With("the variable %q has no value: freeze the graph, or convert its SavedModel", node.Name)
 		}
 		global := s.Variable(node)
 		held := global.Attr("type").(ir.TypeAttr).Type
@@ -87,7 +87,7 @@ func (s *scope) buildFlow(node *Node, kind string, data, controls []*ir.Value, m
 	var attrs ir.Attrs
 	same := func(count, operands int) []ir.Type {
 		if len(data) != operands || operands == 0 || count < 1 || count > maxOutputs {
-			wire.Failf("the %s node %q has the wrong number of inputs or outputs", kind, node.Name)
+			fail.With("the %s node %q has the wrong number of inputs or outputs", kind, node.Name)
 		}
 		return slices.Repeat([]ir.Type{ir.Unranked(data[0].Elem())}, count)
 	}
@@ -144,7 +144,7 @@ func (s *scope) buildOp(b *ir.Builder, node *Node, kind string, data []*ir.Value
 	if dense, ok := op.Attr("value").(ir.DenseAttr); ok && kind == "Const" {
 		op.Result(0).Type = dense.Type()
 	} else if kind == "Const" {
-		wire.Failf("the constant %q has no value", node.Name)
+		fail.With("the constant %q has no value", node.Name)
 	}
 	if !known {
 		m.unknown = op
@@ -214,7 +214,7 @@ func portTypes(node *Node, port tf.Port) (types []ir.Type) {
 	typ := ir.Unranked(elem)
 	switch {
 	case elem == nil:
-		wire.Failf("the node %q lacks the attribute %s", node.Name, port.Type)
+		fail.With("the node %q lacks the attribute %s", node.Name, port.Type)
 	case port.Type == "variant" && node.Attr("element_dtype") != nil:
 		typ = ir.Tensor(tf.Variant(ir.Unranked(Elem(node.Attr("element_dtype").get(valueType).Int()))))
 	case port.Type == "resource" && node.Op() == "VarHandleOp":
@@ -225,7 +225,7 @@ func portTypes(node *Node, port tf.Port) (types []ir.Type) {
 		count = node.Attr(port.Count).get(valueInt).Int()
 	}
 	if count < 0 || count > maxOutputs {
-		wire.Failf("the node %q has %d outputs", node.Name, count)
+		fail.With("the node %q has %d outputs", node.Name, count)
 	}
 	return slices.Repeat([]ir.Type{typ}, count)
 }
@@ -254,7 +254,7 @@ func (m *made) unknownOutput(node *Node, edge Edge) *ir.Value {
 		index = slices.Index(m.ports, key)
 	}
 	if index < 0 || index > maxOutputs {
-		wire.Failf("the node %q has no output %d", node.Name, index)
+		fail.With("the node %q has no output %d", node.Name, index)
 	}
 	island := m.unknown.Parent()
 	for n := len(m.unknown.Results()); n <= index; n++ {

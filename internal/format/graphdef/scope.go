@@ -8,7 +8,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/dialect/tfexecutor"
-	"github.com/quern-ml/quern/internal/format/wire"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -58,7 +58,7 @@ var ErrNoNode = errors.New("the graph has no node")
 func (s *scope) node(name string) *Node {
 	node := s.body.byName[name]
 	if node == nil {
-		wire.Failf("%w named %q", ErrNoNode, name)
+		fail.With("%w named %q", ErrNoNode, name)
 	}
 	return node
 }
@@ -67,7 +67,7 @@ func (s *scope) feed(feed Feed) *ir.Value {
 	edge := ParseEdge(feed.Tensor)
 	node := s.node(edge.Node)
 	if s.fed[edge] != nil {
-		wire.Failf("the input %q is named twice", feed.Tensor)
+		fail.With("the input %q is named twice", feed.Tensor)
 	}
 	typ := feed.Type
 	if typ.Elem() == nil || !typ.Ranked() {
@@ -89,7 +89,7 @@ func (s *scope) declaredType(node *Node, index int) ir.TensorType {
 		types = []ir.Type{guessType(node)}
 	}
 	if index < 0 || index >= len(types) {
-		wire.Failf("the node %q has no output %d", node.Name, index)
+		fail.With("the node %q has no output %d", node.Name, index)
 	}
 	elem := ir.ElemOf(types[index])
 	if strings.HasPrefix(node.Op(), "Placeholder") {
@@ -131,7 +131,7 @@ func (s *scope) value(input string) *ir.Value {
 		}
 	}
 	if index < 0 || index >= len(m.outputs) {
-		wire.Failf("the node %q has no output %q", node.Name, input)
+		fail.With("the node %q has no output %q", node.Name, input)
 	}
 	return m.outputs[index]
 }
@@ -151,7 +151,7 @@ func (s *scope) values(inputs []string) (data, controls []*ir.Value) {
 func (s *scope) visit(node *Node) *made {
 	if m := s.made[node]; m != nil {
 		if m.control == nil && m.outputs == nil {
-			wire.Failf("the node %q depends on itself", node.Name)
+			fail.With("the node %q depends on itself", node.Name)
 		}
 		return m
 	}

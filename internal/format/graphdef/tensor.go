@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
@@ -26,7 +27,7 @@ func decodeTensor(m wire.Message) ir.DenseAttr {
 	typ := Shaped(m.Get(tensorShape).Data, Elem(m.Get(tensorType).Int()))
 	dtype, count := ir.DTypeOf(typ), typ.Shape().Len()
 	if dtype == tensor.Invalid || !typ.Static() {
-		wire.Failf("a constant of type %v is not supported", typ)
+		fail.With("a constant of type %v is not supported", typ)
 	}
 	if dtype == tensor.String {
 		var texts []string
@@ -42,7 +43,7 @@ func decodeTensor(m wire.Message) ir.DenseAttr {
 	}
 	values, err := tensor.FromBytes(dtype, data, count)
 	if err != nil {
-		wire.Failf("%d bytes do not make a constant of type %v", len(data), typ)
+		fail.With("%d bytes do not make a constant of type %v", len(data), typ)
 	}
 	if count == typ.Shape().Len() {
 		values = values.Reshape(typ.Shape()...)
@@ -88,7 +89,7 @@ func pad[T byte | string](listed []T, width, count int) []T {
 	case have == 1:
 		return listed[:width]
 	case count > maxPadded/width:
-		wire.Failf("a constant of %d elements is too large", count)
+		fail.With("a constant of %d elements is too large", count)
 	}
 	return slices.Concat(listed[:have*width], slices.Repeat(listed[(have-1)*width:have*width], count-have))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -61,7 +62,7 @@ func Shaped(shape wire.Message, elem ir.Type) ir.TensorType {
 		}
 	}
 	if len(extents) > maxRank {
-		wire.Failf("a shape has %d axes", len(extents))
+		fail.With("a shape has %d axes", len(extents))
 	}
 	return ir.Tensor(elem, extents...)
 }
@@ -162,7 +163,7 @@ func appendItem(m wire.Message, attr ir.Attr, funcField protowire.Number, rename
 	}
 	t, ok := tf.ShapeOf(attr, ir.F32)
 	if !ok {
-		wire.Failf("a GraphDef cannot hold the attribute %s", ir.AttrString(attr))
+		fail.With("a GraphDef cannot hold the attribute %s", ir.AttrString(attr))
 	}
 	return m.With(valueShape, encodeShape(t))
 }
@@ -176,7 +177,7 @@ func encodeFunc(body string, renamed map[string]string) (m wire.Message) {
 		p.Expect(",")
 		nested, _ = p.Attr().(ir.DictAttr)
 	}); err != nil {
-		wire.Failf("%w", err)
+		fail.On(err)
 	}
 	m = m.WithString(1, cmp.Or(renamed[string(name)], string(name)))
 	for _, attr := range nested {

@@ -50,7 +50,7 @@ func build(model *layer, keras2 bool, infer func(*ir.Op) []ir.Type) *ir.Op {
 func indexPaths(names []string) ir.ArrayAttr {
 	var paths ir.ArrayAttr
 	for _, name := range names {
-		paths = append(paths, ir.Attrs{tf.IndexPath: ir.ArrayAttr{ir.StringAttr(name)}}.Dict())
+		paths = append(paths, tf.KeyAttrs(name))
 	}
 	return paths
 }

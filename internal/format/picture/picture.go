@@ -10,7 +10,6 @@ import (
 	_ "image/gif" // each of these registers a format
 	_ "image/jpeg"
 	_ "image/png"
-	"os"
 	"slices"
 
 	_ "golang.org/x/image/bmp" // and so do these
@@ -34,19 +33,6 @@ type Picture struct {
 
 // Upright returns a picture that needs no turning.
 func Upright(pixels image.Image) Picture { return Picture{pixels, 1} }
-
-// Load reads an image file.
-func Load(path string) (Picture, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return Picture{}, err
-	}
-	p, err := Decode(data)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
-	}
-	return p, err
-}
 
 // Decode is like Load for a file's contents.
 func Decode(data []byte) (Picture, error) {

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"path/filepath"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/graphdef"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
@@ -31,20 +32,18 @@ type bundle struct {
 func openBundle(open Opener, prefix string) *bundle {
 	b := &bundle{open: open, prefix: prefix, shards: map[int][]byte{}}
 	index := b.file(".index")
-	if err := wire.Catch(func() { b.entries = readTable(index) }); err != nil {
-		wire.Failf("%s.index: %w", filepath.Base(prefix), err)
+	if err := fail.Catch(func() { b.entries = readTable(index) }); err != nil {
+		fail.With("%s.index: %w", filepath.Base(prefix), err)
 	}
 	if b.entries[""].Get(headerBigEndian).Bits != 0 {
-		wire.Failf("the checkpoint was written on a big-endian machine")
+		fail.With("the checkpoint was written on a big-endian machine")
 	}
 	return b
 }
 
 func (b *bundle) file(suffix string) []byte {
 	data, err := b.open(b.prefix + suffix)
-	if err != nil {
-		wire.Failf("%w", err)
-	}
+	fail.On(err)
 	return data
 }
 
@@ -55,7 +54,7 @@ func (b *bundle) tensor(key, slice string) *tensor.Tensor {
 		return b.assemble(key, entry, slice)
 	}
 	if !ok {
-		wire.Failf("the checkpoint does not hold %q", key)
+		fail.With("the checkpoint does not hold %q", key)
 	}
 	return cut(b.decode(key, entry), slice)
 }
@@ -63,7 +62,7 @@ func (b *bundle) tensor(key, slice string) *tensor.Tensor {
 func entryTensorType(key string, entry wire.Message) ir.TensorType {
 	typ := graphdef.Shaped(entry.Get(entryShape).Data, graphdef.Elem(entry.Get(entryType).Int()))
 	if !typ.Static() || ir.DTypeOf(typ) == tensor.Invalid {
-		wire.Failf("the checkpoint's %q has the unsupported type %v", key, typ)
+		fail.With("the checkpoint's %q has the unsupported type %v", key, typ)
 	}
 	return typ
 }
@@ -76,7 +75,7 @@ func (b *bundle) decode(key string, entry wire.Message) *tensor.Tensor {
 	}
 	typ := entryTensorType(key, entry)
 	var values *tensor.Tensor
-	err := wire.Catch(func() {
+	err := fail.Catch(func() {
 		data := span(b.shards[shard], entry.Get(entryOffset).Bits, entry.Get(entrySize).Bits)
 		if ir.DTypeOf(typ) == tensor.String {
 			values = decodeStrings(data, typ.Shape())
@@ -87,7 +86,7 @@ func (b *bundle) decode(key string, entry wire.Message) *tensor.Tensor {
 		require(err == nil && checksum(data) == uint32(entry.Get(entryChecksum).Bits))
 	})
 	if err != nil {
-		wire.Failf("%s%s, at %q: %w", filepath.Base(b.prefix), suffix, key, err)
+		fail.With("%s%s, at %q: %w", filepath.Base(b.prefix), suffix, key, err)
 	}
 	return values
 }
@@ -114,7 +113,7 @@ func checksum(data []byte) uint32 {
 
 func require(ok bool) {
 	if !ok {
-		wire.Failf("%w", wire.ErrDamaged)
+		fail.On(wire.ErrDamaged)
 	}
 }
 

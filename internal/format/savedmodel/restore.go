@@ -1,8 +1,8 @@
 package savedmodel
 
 import (
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/graphdef"
-	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -80,7 +80,7 @@ func (t *restoreTrace) assign(body *graphdef.Body, variable *graphdef.Node, valu
 func (t *restoreTrace) list(node *graphdef.Node) []string {
 	if t.lists[node] == nil {
 		if node == nil || node.Op() != "Const" {
-			wire.Failf("the names of the checkpoint's tensors are not constant")
+			fail.With("the names of the checkpoint's tensors are not constant")
 		}
 		dense := node.Attr("value").Tensor()
 		require(dense.Stored().DType() == tensor.String && dense.Type().Shape().Len() <= 1<<24)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/graphdef"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
@@ -71,7 +72,7 @@ func Read(dir string, open Opener, options Options) (*ir.Op, error) {
 		return nil, err
 	}
 	r := &reader{open: open, dir: dir, globals: map[*graphdef.Node]*ir.Op{}}
-	if err := wire.Catch(func() {
+	if err := fail.Catch(func() {
 		r.meta = chooseGraph(data, options.Tags)
 		r.graph = graphdef.Decode(r.meta.Get(metaGraph).Data)
 	}); errors.Is(err, wire.ErrDamaged) {
@@ -81,7 +82,7 @@ func Read(dir string, open Opener, options Options) (*ir.Op, error) {
 	}
 	r.Importer = graphdef.Importer{Graph: r.graph, Module: ir.NewModule(), Variable: r.variable}
 	r.Module.SetAttr(tf.Semantics, ir.UnitAttr{})
-	return r.Module, wire.Catch(func() { r.read(options) })
+	return r.Module, fail.Catch(func() { r.read(options) })
 }
 
 func chooseGraph(model wire.Message, wanted []string) wire.Message {
@@ -104,7 +105,7 @@ func chooseGraph(model wire.Message, wanted []string) wire.Message {
 		}
 		offered = append(offered, strconv.Quote(strings.Join(tags, ",")))
 	}
-	wire.Failf("no graph has the tags %q; the model has %s", strings.Join(wanted, ","), strings.Join(offered, " and "))
+	fail.With("no graph has the tags %q; the model has %s", strings.Join(wanted, ","), strings.Join(offered, " and "))
 	return nil
 }
 
@@ -162,7 +163,7 @@ func (r *reader) export(name string, s *signature) {
 	var results []ir.DictAttr
 	for _, out := range s.outputs {
 		entry.Outputs, outputs = append(entry.Outputs, out.Tensor), append(outputs, out.key)
-		results = append(results, indexPath(out.key))
+		results = append(results, tf.KeyAttrs(out.key))
 	}
 	fn := r.Entry(entry)
 	inputs := tf.TensorNames(fn, "inputs")
@@ -172,7 +173,7 @@ func (r *reader) export(name string, s *signature) {
 			inputs[i] = s.inputs[i].key
 		}
 		if args[i] = fn.ArgAttrs(i); i < len(inputs) {
-			args[i] = indexPath(inputs[i])
+			args[i] = tf.KeyAttrs(inputs[i])
 		}
 	}
 	var exported ir.ArrayAttr
@@ -186,10 +187,6 @@ func (r *reader) export(name string, s *signature) {
 	fn.SetAttr(tf.ExportedNames, exported)
 }
 
-func indexPath(key string) ir.DictAttr {
-	return ir.DictAttr{{Name: tf.IndexPath, Value: ir.ArrayAttr{ir.StringAttr(key)}}}
-}
-
 // variable returns the global tensor for a variable's node. All start as mutable; a pass finds those that are not.
 func (r *reader) variable(node *graphdef.Node) *ir.Op {
 	if global := r.globals[node]; global != nil {
@@ -200,14 +197,14 @@ func (r *reader) variable(node *graphdef.Node) *ir.Op {
 	}
 	from, ok := r.sources[node]
 	if !ok {
-		wire.Failf("the model does not save the value of the variable %q", node.Name)
+		fail.With("the model does not save the value of the variable %q", node.Name)
 	}
 	if r.bundle == nil {
 		r.bundle = openBundle(r.open, filepath.Join(r.dir, "variables", "variables"))
 	}
 	value, declared := ir.Dense(r.bundle.tensor(from.key, from.slice)), node.VariableType()
 	if ir.DTypeOf(declared) != ir.DTypeOf(value.Type()) || declared.Static() && declared.Rank() > 0 && !declared.Shape().Equal(value.Type().Shape()) {
-		wire.Failf("the variable %q is %v, but the checkpoint holds %v", node.Name, declared, value.Type())
+		fail.With("the variable %q is %v, but the checkpoint holds %v", node.Name, declared, value.Type())
 	}
 	if declared.Static() {
 		declared = value.Type()

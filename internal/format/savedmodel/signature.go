@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/graphdef"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
@@ -42,7 +43,7 @@ func (r *reader) signatures(chosen []string) (list []*signature) {
 		all = slices.Concat(all[i:i+1], all[:i], all[i+1:])
 	}
 	if len(all) == 0 {
-		wire.Failf("the model has no signature: save it with one, or name its input and output nodes")
+		fail.With("the model has no signature: save it with one, or name its input and output nodes")
 	}
 	if len(chosen) == 0 {
 		chosen = all
@@ -51,7 +52,7 @@ func (r *reader) signatures(chosen []string) (list []*signature) {
 	for _, name := range chosen {
 		def, ok := defs[name]
 		if !ok {
-			wire.Failf("there is no signature %q; the model has %s", name, strings.Join(all, ", "))
+			fail.With("there is no signature %q; the model has %s", name, strings.Join(all, ", "))
 		}
 		s := &signature{[]string{name}, ports(def, false), ports(def, true)}
 		if key := r.fingerprint(s); seen[key] == nil {
@@ -71,7 +72,7 @@ func ports(def wire.Message, outputs bool) (list []port) {
 	for key, info := range entries {
 		p := port{key, graphdef.Feed{Tensor: info.Get(infoName).String()}}
 		if p.Tensor == "" {
-			wire.Failf("%q is a sparse or ragged tensor, which a .tflite file cannot take or return", key)
+			fail.With("%q is a sparse or ragged tensor, which a .tflite file cannot take or return", key)
 		}
 		if shape, number := info.Get(infoShape), info.Get(infoType).Int(); shape.Number != 0 && number != 0 {
 			p.Type = graphdef.Shaped(shape.Data, graphdef.Elem(number))

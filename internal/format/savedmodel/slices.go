@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
@@ -85,7 +86,7 @@ func sliceShape(full tensor.Shape, extents []extent) tensor.Shape {
 // eachRow pairs the innermost rows of a piece with their places in the full tensor.
 func eachRow(full, piece *tensor.Tensor, extents []extent, visit func(inFull, inPiece []byte)) {
 	if full.DType() == tensor.String {
-		wire.Failf("a partitioned variable of strings is not supported")
+		fail.With("a partitioned variable of strings is not supported")
 	}
 	size, strides, shape := full.DType().Size(), full.Shape().Strides(), piece.Shape()
 	row := shape[max(len(shape)-1, 0):].Len()

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/wire"
 )
 
@@ -39,7 +40,7 @@ func block(file []byte, handle cursor) []byte {
 	trailer := span(file, offset+size, trailerSize)
 	require(checksum(file[offset:offset+size+1]) == binary.LittleEndian.Uint32(trailer[1:]))
 	if trailer[0] != 0 {
-		wire.Failf("a compressed index is not supported")
+		fail.With("a compressed index is not supported")
 	}
 	return data
 }

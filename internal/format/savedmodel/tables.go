@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/graphdef"
-	"github.com/quern-ml/quern/internal/format/wire"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -72,7 +72,7 @@ func (r *reader) bypassAssetVariables() {
 // ImportVocabularies replaces each op that fills a table from a text file by one that holds the file's contents.
 // It reads only from the model's assets folder, and needs the module's calls inlined.
 func ImportVocabularies(module *ir.Op, dir string, open Opener) error {
-	return wire.Catch(func() {
+	return fail.Catch(func() {
 		module.Walk(func(op *ir.Op) {
 			if !op.Is("tf.InitializeTableFromTextFileV2") || op.Operand(0).From("tf.HashTableV2") == nil {
 				return
@@ -83,9 +83,7 @@ func ImportVocabularies(module *ir.Op, dir string, open Opener) error {
 			}
 			file := filepath.Base(tensor.Data[string](name)[0])
 			text, err := open(filepath.Join(dir, "assets", file))
-			if err != nil {
-				wire.Failf("%w", err)
-			}
+			fail.On(err)
 			var lines []string
 			for line := range strings.Lines(string(text)) {
 				lines = append(lines, strings.TrimRight(line, "\r\n"))
@@ -112,7 +110,7 @@ func column(op *ir.Op, role, file string, lines []string) *tensor.Tensor {
 		} else if index != wholeLine {
 			fields := strings.Split(text, op.Str("delimiter"))
 			if index >= len(fields) {
-				wire.Failf("assets/%s:%d: the line has no column %d", file, i+1, index)
+				fail.With("assets/%s:%d: the line has no column %d", file, i+1, index)
 			}
 			text = fields[index]
 		}
@@ -123,7 +121,7 @@ func column(op *ir.Op, role, file string, lines []string) *tensor.Tensor {
 		} else if x, err := strconv.ParseFloat(text, 64); err == nil && dtype.IsFloat() {
 			values.SetFloat(i, x)
 		} else {
-			wire.Failf("assets/%s:%d: %q is not a number", file, i+1, text)
+			fail.With("assets/%s:%d: %q is not a number", file, i+1, text)
 		}
 	}
 	return values

@@ -278,7 +278,7 @@ func (g *graphReader) ports(tensors []int, aliases []table) []tfl.Port {
 func (g *graphReader) define(index int, v *ir.Value) {
 	t := g.tensors[index]
 	g.values[index], g.Names[v] = v, t.string(tensorName)
-	if _, quantized := v.Quant(); !g.Stats || quantized {
+	if !g.Stats || v.IsQuantized() {
 		return
 	}
 	if stats := rangeOf(t.table(tensorQuantization)); stats != nil {

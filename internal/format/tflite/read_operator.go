@@ -100,7 +100,7 @@ func (r *operatorReader) reshapeOperands(operator table, inputs []int) {
 	}
 	value := ir.Dense(tensor.FromInts(tensor.Int32, shape...))
 	r.builder.Loc = ir.Loc{}
-	r.operands = append(r.operands, r.builder.Value("tfl.pseudo_const", value.Type(), ir.Attrs{"value": value}))
+	r.operands = append(r.operands, r.builder.Constant("tfl.pseudo_const", value))
 }
 
 func (r *operatorReader) options(operator table, b builtin) {

@@ -2,7 +2,6 @@ package tflite
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -164,7 +163,7 @@ func (g *subgraph) constant(name string, typ ir.TensorType, values *tensor.Tenso
 	data := values.Bytes()
 	switch dtype {
 	case tensor.String:
-		data = packStrings(tensor.Data[string](values))
+		data = tfl.PackStrings(tensor.Data[string](values))
 	case tensor.Int4:
 		data = make([]byte, (values.Len()+1)/2)
 		for i, nibble := range values.Bytes() {
@@ -175,18 +174,4 @@ func (g *subgraph) constant(name string, typ ir.TensorType, values *tensor.Tenso
 		g.tensors[index].buffer = g.buffer(data)
 	}
 	return index
-}
-
-func packStrings(texts []string) []byte {
-	data := binary.LittleEndian.AppendUint32(nil, uint32(len(texts)))
-	offset := 4 * (len(texts) + 2)
-	data = binary.LittleEndian.AppendUint32(data, uint32(offset))
-	for _, text := range texts {
-		offset += len(text)
-		data = binary.LittleEndian.AppendUint32(data, uint32(offset))
-	}
-	for _, text := range texts {
-		data = append(data, text...)
-	}
-	return data
 }

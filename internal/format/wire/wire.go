@@ -30,13 +30,7 @@ func (f Field) String() string { return string(f.Data) }
 // ErrDamaged is the failure of bytes that are not a message.
 var ErrDamaged = errors.New("the data is cut short or damaged")
 
-// Failf stops a reader. The nearest Catch returns the error.
-func Failf(format string, args ...any) { fail.With(format, args...) }
-
-// Catch runs a reader and returns its failure.
-func Catch(read func()) error { return fail.Catch(read) }
-
-// Fields yields the fields in order. It must run inside Catch.
+// Fields yields the fields in order. It must run inside fail.Catch.
 func (m Message) Fields() iter.Seq[Field] {
 	return func(yield func(Field) bool) {
 		for rest := m; len(rest) > 0; {

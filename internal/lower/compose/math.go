@@ -145,15 +145,36 @@ func RFFT(b *core.Builder, x *ir.Value, lengths ...int) *ir.Value {
 	return x
 }
 
-// OtherLeg returns √(1 − x²), in a form that stays exact near 1.
-func OtherLeg(b *core.Builder, x *ir.Value) *ir.Value {
-	return b.Unary(core.Sqrt, b.Mul(b.Sub(b.Like(x, 1), x), b.Add(b.Like(x, 1), x)))
-}
-
 // Conjugate returns the complex conjugate, and a real x as it is.
 func Conjugate(b *core.Builder, x *ir.Value) *ir.Value {
 	if !x.DType().IsComplex() {
 		return x
 	}
 	return b.Binary(core.Complex, b.Unary(core.Real, x), b.Unary(core.Neg, b.Unary(core.Imag, x)))
+}
+
+// Sum adds terms in order.
+func Sum(b *core.Builder, terms ...*ir.Value) *ir.Value {
+	sum := terms[0]
+	for _, term := range terms[1:] {
+		sum = b.Add(sum, term)
+	}
+	return sum
+}
+
+// ShiftLeft clamps the distance to the type's width, as TensorFlow does.
+func ShiftLeft(b *core.Builder, x, distance *ir.Value) *ir.Value {
+	return shift(b, core.ShiftLeft, x, distance)
+}
+
+// ShiftRight clamps the distance likewise, and keeps the sign of a signed type.
+func ShiftRight(b *core.Builder, x, distance *ir.Value) *ir.Value {
+	if x.DType().IsUnsigned() {
+		return shift(b, core.ShiftRightLogical, x, distance)
+	}
+	return shift(b, core.ShiftRight, x, distance)
+}
+
+func shift(b *core.Builder, kind core.Kind, x, distance *ir.Value) *ir.Value {
+	return b.Binary(kind, x, Clamp(b, distance, 0, float64(x.DType().Bits()-1)))
 }

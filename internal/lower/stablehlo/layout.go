@@ -63,7 +63,7 @@ func peel(c *lower.Context, values ...*ir.Value) (inner []*ir.Value, perm []int)
 		return v.From(core.Constant) == nil && !keepsOrder(v.Shape(), perm)
 	}
 	if len(perm) != rank || rank == 0 || slices.ContainsFunc(values, stays) {
-		return values, dims.Others(rank)
+		return values, dims.Range(0, rank)
 	}
 	for _, v := range values {
 		if v.Rank() > 0 {

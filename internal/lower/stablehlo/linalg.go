@@ -83,7 +83,7 @@ func triangularSolve(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 
 // substitute solves in place, from the first row down if a is lower triangular and from the last up if not.
 func substitute(a, x []complex128, n int, isLower, unitDiagonal bool) {
-	order, columns := dims.Others(n), len(x)/n
+	order, columns := dims.Range(0, n), len(x)/n
 	if !isLower {
 		slices.Reverse(order)
 	}

@@ -41,7 +41,7 @@ func broadcastInDim(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 
 // placeAxes returns an array of the given rank whose axis axes[i] is x's axis i. Its other extents are 1.
 func placeAxes(c *lower.Context, x *ir.Value, axes []int, rank int) *ir.Value {
-	order, shape := dims.Others(len(axes)), slices.Repeat([]int{1}, rank)
+	order, shape := dims.Range(0, len(axes)), slices.Repeat([]int{1}, rank)
 	slices.SortFunc(order, func(i, j int) int { return axes[i] - axes[j] })
 	for i, axis := range axes {
 		shape[axis] = x.Shape()[i]

@@ -74,7 +74,7 @@ func extremeSought(c *lower.Context, op *ir.Op, values, inits []*ir.Value) core.
 		return ""
 	}
 	body, dtype := op.Body(), inits[0].DType()
-	if _, quantized := body.Arg(0).Quant(); quantized || !onlyChooses(body) || dtype == tensor.Bool || dtype.IsComplex() {
+	if body.Arg(0).IsQuantized() || !onlyChooses(body) || dtype == tensor.Bool || dtype.IsComplex() {
 		return ""
 	}
 	// Such a region's choice depends only on how its arguments compare, so trying each ordering proves what it does.

@@ -41,7 +41,7 @@ func combiner(region *ir.Region) core.Kind {
 		return ""
 	}
 	kind := BinaryKinds[strings.TrimPrefix(op.Name(), "stablehlo.")]
-	if _, quantized := x.Quant(); quantized && kind != core.Max && kind != core.Min {
+	if x.IsQuantized() && kind != core.Max && kind != core.Min {
 		return ""
 	}
 	return kind

@@ -25,25 +25,8 @@ var specialFunctions = map[string]struct {
 	"erf_inv": {real: math.Erfinv}, "lgamma": {real: logGamma}, "digamma": {real: digamma}, "bessel_i1e": {real: besselI1e},
 }
 
-var formulas = map[string]func(c *lower.Context, x *ir.Value) *ir.Value{
-	"atan": func(c *lower.Context, x *ir.Value) *ir.Value { return c.Binary(core.Atan2, x, c.Like(x, 1)) },
-	"asin": func(c *lower.Context, x *ir.Value) *ir.Value {
-		return c.Binary(core.Atan2, x, compose.OtherLeg(&c.Builder, x))
-	},
-	"acos": func(c *lower.Context, x *ir.Value) *ir.Value {
-		return c.Binary(core.Atan2, compose.OtherLeg(&c.Builder, x), x)
-	},
-	"atanh": func(c *lower.Context, x *ir.Value) *ir.Value {
-		return c.Mul(c.Sub(c.Unary(core.Log1p, x), c.Unary(core.Log1p, c.Unary(core.Neg, x))), c.Like(x, 0.5))
-	},
-	"cosh": func(c *lower.Context, x *ir.Value) *ir.Value {
-		return c.Add(halfExp(c, x), halfExp(c, c.Unary(core.Neg, x)))
-	},
-	"sinh": func(c *lower.Context, x *ir.Value) *ir.Value {
-		one, growth := c.Like(x, 1), c.Unary(core.Expm1, x)
-		small := c.Mul(c.Add(growth, c.Div(growth, c.Add(growth, one))), c.Like(x, 0.5))
-		return c.Select(c.Binary(core.Less, c.Unary(core.Abs, x), one), small, c.Sub(halfExp(c, x), halfExp(c, c.Unary(core.Neg, x))))
-	},
+var formulas = map[string]func(b *core.Builder, x *ir.Value) *ir.Value{
+	"asin": compose.Asin, "acos": compose.Acos, "atan": compose.Atan, "atanh": compose.Atanh, "cosh": compose.Cosh, "sinh": sinh,
 }
 
 func widened(c *lower.Context, x *ir.Value) *ir.Value {
@@ -53,9 +36,12 @@ func widened(c *lower.Context, x *ir.Value) *ir.Value {
 	return c.Convert(x, tensor.Float32)
 }
 
-// halfExp is exp(x) ÷ 2, without overflowing early.
-func halfExp(c *lower.Context, x *ir.Value) *ir.Value {
-	return c.Unary(core.Exp, c.Sub(x, c.Like(x, math.Ln2)))
+// sinh keeps its precision near zero, and overflows no sooner than its result.
+func sinh(b *core.Builder, x *ir.Value) *ir.Value {
+	halfExp := func(x *ir.Value) *ir.Value { return b.Unary(core.Exp, b.Sub(x, b.Like(x, math.Ln2))) }
+	one, growth := b.Like(x, 1), b.Unary(core.Expm1, x)
+	small := b.Mul(b.Add(growth, b.Div(growth, b.Add(growth, one))), b.Like(x, 0.5))
+	return b.Select(b.Binary(core.Less, b.Unary(core.Abs, x), one), small, b.Sub(halfExp(x), halfExp(b.Unary(core.Neg, x))))
 }
 
 // The complex inverse functions are built from square roots, since those of math/cmplx lose several digits.
@@ -92,7 +78,7 @@ func addSpecialFunctions() {
 	for name, f := range specialFunctions {
 		add("chlo."+name, elementwise(func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 			if dtype := in[0].DType(); formulas[name] != nil && dtype.IsFloat() {
-				return c.Convert(formulas[name](c, widened(c, in[0])), dtype)
+				return c.Convert(formulas[name](&c.Builder, widened(c, in[0])), dtype)
 			}
 			x := c.Known(in[0])
 			out := c.Alloc(x.DType(), x.Shape()...)

@@ -71,11 +71,11 @@ var mathRules = single{
 	"IsInf": unary(func(b *core.Builder, x *ir.Value) *ir.Value {
 		return b.Binary(core.Equal, b.Unary(core.Abs, x), b.Like(x, math.Inf(1)))
 	}),
-	"Asin": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, x, compose.OtherLeg(b, x)) }),
-	"Acos": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, compose.OtherLeg(b, x), x) }),
-	"Atan": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Binary(core.Atan2, x, b.Like(x, 1)) }),
-	"Sinh": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(b.Unary(core.Tanh, x), cosh(b, x)) }),
-	"Cosh": unary(cosh),
+	"Asin": unary(compose.Asin),
+	"Acos": unary(compose.Acos),
+	"Atan": unary(compose.Atan),
+	"Sinh": unary(func(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(b.Unary(core.Tanh, x), compose.Cosh(b, x)) }),
+	"Cosh": unary(compose.Cosh),
 	"Asinh": unary(func(b *core.Builder, x *ir.Value) *ir.Value {
 		size, one := b.Unary(core.Abs, x), b.Like(x, 1)
 		near := b.Add(size, b.Div(square(b, x), b.Add(one, b.Unary(core.Sqrt, b.Add(one, square(b, x))))))
@@ -86,9 +86,7 @@ var mathRules = single{
 		root := b.Mul(b.Unary(core.Sqrt, excess), b.Unary(core.Sqrt, b.Add(x, b.Like(x, 1))))
 		return logOfDoubleWhenLarge(b, x, b.Unary(core.Log1p, b.Add(excess, root)))
 	}),
-	"Atanh": unary(func(b *core.Builder, x *ir.Value) *ir.Value {
-		return b.Mul(b.Sub(b.Unary(core.Log1p, x), b.Unary(core.Log1p, b.Unary(core.Neg, x))), b.Like(x, 0.5))
-	}),
+	"Atanh":  unary(compose.Atanh),
 	"Lgamma": inGo(func(x float64) float64 { value, _ := math.Lgamma(x); return value }),
 	"Erfinv": inGo(math.Erfinv),
 	"Ndtri":  inGo(func(p float64) float64 { return -math.Sqrt2 * math.Erfcinv(2*p) }),
@@ -117,15 +115,10 @@ var mathRules = single{
 	"Xlog1py": binary(func(b *core.Builder, x, y *ir.Value) *ir.Value {
 		return zeroWith(b, x, b.Mul(x, b.Unary(core.Log1p, y)))
 	}),
-	"LeftShift": binary(func(b *core.Builder, x, y *ir.Value) *ir.Value { return shift(b, core.ShiftLeft, x, y) }),
-	"RightShift": binary(func(b *core.Builder, x, y *ir.Value) *ir.Value {
-		if x.DType().IsUnsigned() {
-			return shift(b, core.ShiftRightLogical, x, y)
-		}
-		return shift(b, core.ShiftRight, x, y)
-	}),
-	"Equal":    equality(core.Equal),
-	"NotEqual": equality(core.NotEqual),
+	"LeftShift":  binary(compose.ShiftLeft),
+	"RightShift": binary(compose.ShiftRight),
+	"Equal":      equality(core.Equal),
+	"NotEqual":   equality(core.NotEqual),
 	"ApproximateEqual": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		gap := c.Unary(core.Abs, c.Sub(in[0], in[1]))
 		return c.Binary(core.Less, gap, c.Like(gap, op.Float("tolerance")))
@@ -140,13 +133,7 @@ var mathRules = single{
 		return b.Select(b.Binary(core.Greater, x, b.Like(x, 0)), dy, b.Like(x, 0))
 	}),
 
-	"AddN": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
-		sum := in[0]
-		for _, term := range in[1:] {
-			sum = c.Add(sum, term)
-		}
-		return sum
-	},
+	"AddN":        func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return compose.Sum(&c.Builder, in...) },
 	"ClipByValue": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Max(c.Min(in[0], in[2]), in[1]) },
 	"SelectV2":    func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Select(in[0], in[1], in[2]) },
 	"Select": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
@@ -163,12 +150,6 @@ func square(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(x, x) }
 
 func squaredNorm(b *core.Builder, x *ir.Value) *ir.Value { return b.Mul(x, compose.Conjugate(b, x)) }
 
-// cosh halves inside the exponent, so that it overflows no sooner than its result.
-func cosh(b *core.Builder, x *ir.Value) *ir.Value {
-	half := b.Like(x, -math.Ln2)
-	return b.Add(b.Unary(core.Exp, b.Add(half, x)), b.Unary(core.Exp, b.Sub(half, x)))
-}
-
 // logOfDoubleWhenLarge returns log 2x, which asinh and acosh tend to, where the usual formula could overflow.
 func logOfDoubleWhenLarge(b *core.Builder, x, usual *ir.Value) *ir.Value {
 	large := 1e8
@@ -182,11 +163,6 @@ func logOfDoubleWhenLarge(b *core.Builder, x, usual *ir.Value) *ir.Value {
 func zeroWith(b *core.Builder, x, value *ir.Value) *ir.Value {
 	zero := b.Like(x, 0)
 	return b.Select(b.Binary(core.Equal, x, zero), zero, value)
-}
-
-// shift clamps the distance to the type's width, as TensorFlow does.
-func shift(b *core.Builder, kind core.Kind, x, distance *ir.Value) *ir.Value {
-	return b.Binary(kind, x, compose.Clamp(b, distance, 0, float64(x.DType().Bits()-1)))
 }
 
 func equality(kind core.Kind) singleRule {

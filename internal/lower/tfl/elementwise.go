@@ -85,21 +85,7 @@ func bitcast(c call) *ir.Value   { return c.Bitcast(c.in[0], c.outType()) }
 func selectRows(c call) *ir.Value { return compose.SelectRows(c.b, c.in[0], c.in[1], c.in[2]) }
 func selectEach(c call) *ir.Value { return c.Select(c.in[0], c.in[1], c.in[2]) }
 
-func addN(c call) *ir.Value {
-	sum := c.in[0]
-	for _, x := range c.in[1:] {
-		sum = c.Add(sum, x)
-	}
-	return sum
-}
-
-func rightShift(c call) *ir.Value {
-	x, kind := c.in[0], core.ShiftRight
-	if x.DType().IsUnsigned() {
-		kind = core.ShiftRightLogical
-	}
-	return c.Binary(kind, x, compose.Clamp(c.b, c.in[1], 0, float64(x.DType().Bits()-1)))
-}
+func addN(c call) *ir.Value { return compose.Sum(c.b, c.in...) }
 
 // compare rounds 8-bit operands to 1/256 as TFLite does, in both modes: a bool cannot be one step off.
 func compare(kind core.Kind) rule {

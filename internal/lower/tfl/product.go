@@ -93,7 +93,7 @@ func (c call) integerLayer(l layer) *ir.Value {
 	l.w = c.widenInt4(l.w)
 	sum := c.addBias(c.multiply(l, p), l.bias)
 	factors := weightScales(l.weights, sum)
-	if _, ok := c.op.Result(0).Quant(); !ok && c.outType() == sum.DType() {
+	if !c.op.Result(0).IsQuantized() && c.outType() == sum.DType() {
 		return sum
 	}
 	// TFLite's older kernels, which have one scale, multiply the scales as float32.

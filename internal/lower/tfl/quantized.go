@@ -68,7 +68,7 @@ func (c call) parameters(source, x *ir.Value) (scale, zero *ir.Value) {
 
 // real returns the numbers that operand i stands for.
 func (c call) real(i int) *ir.Value {
-	if _, ok := c.op.Operand(i).Quant(); !ok {
+	if !c.op.Operand(i).IsQuantized() {
 		return c.in[i]
 	}
 	scale, zero := c.parameters(c.op.Operand(i), c.in[i])
@@ -77,7 +77,7 @@ func (c call) real(i int) *ir.Value {
 
 // store quantizes x if the result's type is quantized.
 func (c call) store(x *ir.Value) *ir.Value {
-	if _, ok := c.op.Result(0).Quant(); !ok {
+	if !c.op.Result(0).IsQuantized() {
 		return x
 	}
 	scale, zero := c.parameters(c.op.Result(0), x)
@@ -237,7 +237,7 @@ func (c call) activateStored(x *ir.Value) *ir.Value {
 }
 
 func quantize(c call) *ir.Value {
-	if _, ok := c.op.Result(0).Quant(); !ok {
+	if !c.op.Result(0).IsQuantized() {
 		core.Failf("the result has no scale")
 	}
 	if x := c.in[0]; x.DType().IsInteger() && max(x.DType().Bits(), c.outType().Bits()) > 16 { // more bits than a float32 has

@@ -103,7 +103,7 @@ func (r recording) check(t *testing.T, reference bool) {
 		}
 		for i, want := range outputs {
 			steps := r.Steps
-			if _, quantized := fn.Body().Last().Operand(i).Quant(); quantized && !reference {
+			if fn.Body().Last().Operand(i).IsQuantized() && !reference {
 				steps++
 			}
 			if err := agree(got[i], want.tensor(t), steps); err != nil {

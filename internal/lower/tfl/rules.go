@@ -89,7 +89,7 @@ var table = []row{
 	{"logical_and", arithmetic(core.And), stored, nil},
 	{"logical_or", arithmetic(core.Or), stored, nil},
 	{"bitwise_xor", arithmetic(core.Xor), stored, nil},
-	{"right_shift", rightShift, stored, nil},
+	{"right_shift", apply2(compose.ShiftRight), stored, nil},
 	{"equal", compare(core.Equal), integer, nil},
 	{"not_equal", compare(core.NotEqual), integer, nil},
 	{"less", compare(core.Less), integer, nil},

@@ -88,15 +88,10 @@ func lshProjection(c call) *ir.Value {
 	return c.Const(signatures)
 }
 
-// storedBytes returns a tensor as TFLite holds it: for strings, their count, their offsets and then their text.
+// storedBytes returns a tensor as TFLite holds it.
 func storedBytes(t *tensor.Tensor) []byte {
-	if t.DType() != tensor.String {
-		return t.Bytes()
+	if t.DType() == tensor.String {
+		return tfl.PackStrings(tensor.Data[string](t))
 	}
-	texts, offset := tensor.Data[string](t), 4*(t.Len()+2)
-	data := binary.LittleEndian.AppendUint32(nil, uint32(len(texts)))
-	for _, text := range texts {
-		data, offset = binary.LittleEndian.AppendUint32(data, uint32(offset)), offset+len(text)
-	}
-	return append(binary.LittleEndian.AppendUint32(data, uint32(offset)), strings.Join(texts, "")...)
+	return t.Bytes()
 }

@@ -8,7 +8,7 @@ import (
 
 // arraysToLists puts each tensor array's contents in its flow: the number that already goes from each op on the array to the next.
 func arraysToLists(module *ir.Op) error {
-	arrays := opsIn(module, func(op *ir.Op) bool { return op.Is("tf.TensorArrayV3") })
+	arrays := module.Find("tf.TensorArrayV3")
 	if len(arrays) == 0 {
 		return nil
 	}

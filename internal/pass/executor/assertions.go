@@ -3,6 +3,7 @@ package executor
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
@@ -12,7 +13,7 @@ func stripAssertions(module *ir.Op) error {
 	symbols, effects := ir.Symbols(module), map[*ir.Op]bool{}
 	var strip func(fn *ir.Op) bool
 	hasEffect := func(op *ir.Op) (found bool) {
-		names, _ := callees(op)
+		names, _ := tf.Callees(op)
 		for _, name := range names {
 			found = strip(symbols[name]) || found
 		}

@@ -6,36 +6,6 @@ import (
 	"github.com/quern-ml/quern/internal/pass/generic"
 )
 
-// calleeAttrs lists, for the ops that run functions, the attributes that name those.
-func calleeAttrs(op *ir.Op) (attrs []string, firstArg int) {
-	switch op.Name() {
-	case "tf.If":
-		return []string{"then_branch", "else_branch"}, 1
-	case "tf.Case":
-		return []string{"branches"}, 1
-	case "tf.While":
-		return []string{"cond", "body"}, 0
-	case "func.call":
-		return []string{"callee"}, 0
-	}
-	if tf.Callee(op) != "" || op.Is("tf.BatchFunction") {
-		return []string{"f"}, 0
-	}
-	return nil, 0
-}
-
-// callees returns the functions that op runs, and which of its operands is their first argument.
-func callees(op *ir.Op) (names []string, firstArg int) {
-	attrs, firstArg := calleeAttrs(op)
-	for _, attr := range attrs {
-		mapSymbols(op.Attr(attr), func(name string) string {
-			names = append(names, name)
-			return name
-		})
-	}
-	return names, firstArg
-}
-
 func mapSymbols(attr ir.Attr, rename func(string) string) ir.Attr {
 	if list, ok := attr.(ir.ArrayAttr); ok {
 		renamed := make(ir.ArrayAttr, len(list))
@@ -57,7 +27,7 @@ func useOnce(module *ir.Op) (err error) {
 	}
 	for i := 0; i < len(funcs) && err == nil; i++ {
 		funcs[i].Walk(func(op *ir.Op) {
-			attrs, _ := calleeAttrs(op)
+			attrs, _ := tf.CalleeAttrs(op)
 			for _, attr := range attrs {
 				op.SetAttr(attr, mapSymbols(op.Attr(attr), func(name string) string {
 					fn := symbols.Get(name)
@@ -66,7 +36,7 @@ func useOnce(module *ir.Op) (err error) {
 						return name
 					}
 					fn = fn.Clone(ir.Mapping{})
-					fn.SetAttr("sym_visibility", ir.StringAttr("private"))
+					fn.MakePrivate()
 					symbols.Add(fn)
 					if fn.Walk(func(*ir.Op) { copied++ }); copied > generic.MaxInlinedOps {
 						err = op.Errorf("needs more than %d ops of copied functions", generic.MaxInlinedOps)
@@ -92,7 +62,7 @@ func refuseRecursion(funcs []*ir.Op, symbols *ir.SymbolTable) (err error) {
 		}
 		finished[fn] = false
 		fn.Walk(func(op *ir.Op) {
-			names, _ := callees(op)
+			names, _ := tf.Callees(op)
 			for _, name := range names {
 				visit(symbols.Get(name))
 			}
@@ -114,7 +84,7 @@ type flow struct {
 func newFlow(module *ir.Op) flow {
 	f := flow{ir.Symbols(module), map[string][]*ir.Op{}}
 	module.Walk(func(op *ir.Op) {
-		names, _ := callees(op)
+		names, _ := tf.Callees(op)
 		for _, name := range names {
 			f.callers[name] = append(f.callers[name], op)
 		}
@@ -161,7 +131,7 @@ func (f flow) passedAs(use ir.Use) (aliases []*ir.Value) {
 			add(target.Results(), use.Index)
 		}
 		if loop || target == op {
-			names, first := callees(target)
+			names, first := tf.Callees(target)
 			for _, name := range names {
 				if fn := f.symbols[name]; fn != nil && fn.Body() != nil {
 					add(fn.Body().Args(), use.Index-first)

@@ -79,7 +79,7 @@ func gatherFetches(fetch *ir.Op) {
 }
 
 func (s *coarsening) of(op *ir.Op) *cluster {
-	if c := s.clusters[nodeOf(s.block, op)]; c != nil {
+	if c := s.clusters[s.block.Holder(op)]; c != nil {
 		return c.root()
 	}
 	return nil
@@ -97,7 +97,7 @@ func (s *coarsening) nearest(c *cluster, producer bool) (best *cluster) {
 	}
 	for m := c.first; m != nil; m = m.next {
 		if producer {
-			for _, v := range inputsOf(m.node) {
+			for _, v := range m.node.Inputs() {
 				consider(v.Op())
 			}
 			continue

@@ -45,7 +45,7 @@ func (s *structurer) conditionals(graph *ir.Op) error {
 	var all []*conditional
 	for node := range graph.Body().Ops() {
 		var g guard
-		for _, v := range inputsOf(node) {
+		for _, v := range node.Inputs() {
 			in := guards[v]
 			if in.depth > 0 && g.depth > 0 && !node.Is(tfexecutor.Fetch) {
 				g.owner.join(in.owner)
@@ -120,7 +120,7 @@ func (s *structurer) conditional(graph *ir.Op, c *conditional, guards map[*ir.Va
 	for _, b := range branches {
 		used := slices.Clone(b.results)
 		for _, node := range b.nodes {
-			used = append(used, inputsOf(node)...)
+			used = append(used, node.Inputs()...)
 		}
 		for _, v := range used {
 			switch source := v; {

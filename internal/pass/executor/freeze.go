@@ -133,19 +133,10 @@ func freezeGlobals(module *ir.Op, allowMutable bool) error {
 		return err
 	}
 	var faults []error
-	for _, handle := range opsIn(module, chosen) {
+	for _, handle := range module.FindFunc(chosen) {
 		faults = append(faults, freeze(handle, values[handle.Str("shared_name")]))
 	}
 	return errors.Join(faults...)
-}
-
-func opsIn(root *ir.Op, chosen func(*ir.Op) bool) (ops []*ir.Op) {
-	root.Walk(func(op *ir.Op) {
-		if chosen(op) {
-			ops = append(ops, op)
-		}
-	})
-	return ops
 }
 
 func unfreezeGlobals(module *ir.Op) error {
@@ -184,7 +175,7 @@ func initializer(module *ir.Op) *ir.Op {
 // freezeVariables catches the variables whose writes went away with a branch, such as the one for training.
 func freezeVariables(module *ir.Op) error {
 	initializers := tf.Initializers(module)
-	handles := opsIn(module, func(op *ir.Op) bool { return op.Is("tf.VarHandleOp") })
+	handles := module.Find("tf.VarHandleOp")
 	writers := map[string][]*ir.Op{}
 	for _, handle := range handles {
 		for _, use := range slices.Clone(handle.Result(0).Uses()) {
@@ -211,8 +202,8 @@ func freezeVariables(module *ir.Op) error {
 			}
 		}
 	}
-	if len(initializers) == 1 && len(opsIn(initializers[0], func(op *ir.Op) bool { return !op.Has(ir.Pure) && !op.Is(ir.FuncOp, ir.ReturnOp) })) == 0 {
-		for _, op := range append(opsIn(module, func(op *ir.Op) bool { return op.Is(tf.SessionInitializer) }), initializers[0]) {
+	if len(initializers) == 1 && len(initializers[0].FindFunc(func(op *ir.Op) bool { return !op.Has(ir.Pure) && !op.Is(ir.FuncOp, ir.ReturnOp) })) == 0 {
+		for _, op := range append(module.Find(tf.SessionInitializer), initializers[0]) {
 			op.Erase()
 		}
 	}

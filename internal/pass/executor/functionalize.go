@@ -14,7 +14,7 @@ type structurer struct {
 }
 
 func functionalize(module *ir.Op) error {
-	s := structurer{ir.NewSymbolTable(module), graphsIn(module)}
+	s := structurer{ir.NewSymbolTable(module), module.Find(tfexecutor.Graph)}
 	for i := 0; i < len(s.pending); i++ {
 		graph, plain := s.pending[i], true
 		for node := range graph.Body().Ops() {
@@ -48,7 +48,7 @@ func needed(roots []*ir.Value, stop func(*ir.Value) bool) (nodes []*ir.Op) {
 		for _, v := range values {
 			if node := v.Op(); node != nil && !seen[node] && !stop(v) {
 				seen[node] = true
-				visit(inputsOf(node))
+				visit(node.Inputs())
 				nodes = append(nodes, node)
 			}
 		}
@@ -68,7 +68,7 @@ func sortNodes(graph *ir.Op) error {
 	}
 	placed := map[*ir.Op]bool{}
 	for _, node := range needed(roots, func(v *ir.Value) bool { return v.Block() != block }) {
-		if slices.ContainsFunc(inputsOf(node), func(v *ir.Value) bool { return v.Block() == block && !placed[v.Op()] }) {
+		if slices.ContainsFunc(node.Inputs(), func(v *ir.Value) bool { return v.Block() == block && !placed[v.Op()] }) {
 			return node.Errorf("is in conditionals that depend on each other")
 		}
 		placed[node] = true
@@ -80,9 +80,7 @@ func sortNodes(graph *ir.Op) error {
 // outline copies nodes to a new function that fetches the given values. params says which argument stands for which value.
 // It leaves out the control edges from other nodes.
 func (s *structurer) outline(name string, types []ir.Type, params map[*ir.Value]int, nodes []*ir.Op, fetched []*ir.Value) (ir.Attr, error) {
-	fn := ir.NewFunc(ir.NewModule(), name, types, nil)
-	fn.SetAttr("sym_visibility", ir.StringAttr("private"))
-	fn.Detach()
+	fn := ir.NewPrivateFunc(name, ir.Loc{}, types)
 	s.symbols.Add(fn)
 	graph := ir.AtEnd(fn.Body()).Op(tfexecutor.Graph, nil, nil)
 	b, mapping := ir.AtEnd(graph.AddRegion().AddBlock()), ir.Mapping{}
@@ -96,7 +94,7 @@ func (s *structurer) outline(name string, types []ir.Type, params map[*ir.Value]
 		clone := b.Insert(node.Clone(mapping))
 		data, controls := tfexecutor.Split(clone.Operands())
 		clone.SetOperands(append(data, slices.DeleteFunc(slices.Clone(controls), foreign)...)...)
-		if slices.ContainsFunc(inputsOf(clone), foreign) {
+		if slices.ContainsFunc(clone.Inputs(), foreign) {
 			return nil, node.Errorf("uses a value that does not enter its loop or branch")
 		}
 	}

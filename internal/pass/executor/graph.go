@@ -9,19 +9,9 @@ import (
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
-// graphsIn returns the graphs inside root, inner ones first.
-func graphsIn(root *ir.Op) (graphs []*ir.Op) {
-	root.Walk(func(op *ir.Op) {
-		if op.Is(tfexecutor.Graph) {
-			graphs = append(graphs, op)
-		}
-	})
-	return graphs
-}
-
 func eachGraph(run func(graph *ir.Op) error) rewrite.Run {
 	return func(module *ir.Op) error {
-		for _, graph := range graphsIn(module) {
+		for _, graph := range module.Find(tfexecutor.Graph) {
 			if err := run(graph); err != nil {
 				return err
 			}
@@ -30,33 +20,13 @@ func eachGraph(run func(graph *ir.Op) error) rewrite.Run {
 	}
 }
 
-// inputsOf returns the values that a node, or anything in it, takes from outside.
-func inputsOf(node *ir.Op) (inputs []*ir.Value) {
-	node.Walk(func(op *ir.Op) {
-		for _, v := range op.Operands() {
-			if !v.Block().Parent().Within(node) {
-				inputs = append(inputs, v)
-			}
-		}
-	})
-	return inputs
-}
-
-// nodeOf returns the op of a graph's block that is or holds op, or nil.
-func nodeOf(block *ir.Block, op *ir.Op) *ir.Op {
-	for op != nil && op.Block() != block {
-		op = op.Parent()
-	}
-	return op
-}
-
 // sinkOf returns the other half of a NextIteration, or nil.
 func sinkOf(source *ir.Op) *ir.Op { return source.Result(1).OnlyUser() }
 
 func pruneFunc(fn *ir.Op, preserved []string) error {
 	// A graph that was imported with no outputs named has none to judge by.
 	if fn.Symbol() != "main" || fn.Attr(tf.EntryFunction) != nil {
-		for _, graph := range graphsIn(fn) {
+		for _, graph := range fn.Find(tfexecutor.Graph) {
 			prune(graph, preserved)
 		}
 	}
@@ -68,7 +38,7 @@ func prune(graph *ir.Op, preserved []string) {
 	live := map[*ir.Op]bool{}
 	var pending []*ir.Op
 	keep := func(op *ir.Op) {
-		if node := nodeOf(block, op); node != nil && !live[node] {
+		if node := block.Holder(op); node != nil && !live[node] {
 			live[node], pending = true, append(pending, node)
 		}
 	}
@@ -82,7 +52,7 @@ func prune(graph *ir.Op, preserved []string) {
 		if pending[i].Is(tfexecutor.Source) {
 			keep(sinkOf(pending[i]))
 		}
-		for _, v := range inputsOf(pending[i]) {
+		for _, v := range pending[i].Inputs() {
 			keep(v.Op())
 		}
 	}

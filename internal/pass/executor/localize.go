@@ -61,7 +61,7 @@ func (l *localizer) block(block *ir.Block) {
 		case op.Is("tf.WhileRegion"):
 			l.enter(op, []*ir.Block{op.Region(0).Entry(), op.Region(1).Entry()}, 0)
 		default:
-			names, first := callees(op)
+			names, first := tf.Callees(op)
 			var bodies []*ir.Block
 			for _, name := range names {
 				if fn := l.symbols[name]; fn.Is(ir.FuncOp) && fn.Body() != nil {

@@ -45,20 +45,11 @@ func (s *structurer) loops(graph *ir.Op) error {
 	return nil
 }
 
-func usersNamed(v *ir.Value, name string) (ops []*ir.Op) {
-	for _, use := range v.Uses() {
-		if use.Op.Is(name) {
-			ops = append(ops, use.Op)
-		}
-	}
-	return ops
-}
-
 func newFrame(enters []*ir.Op) *frame {
 	f := &frame{enters: enters, params: map[*ir.Value]int{}, borders: map[*ir.Op]bool{}, exits: map[*ir.Op]int{}}
 	for i, enter := range enters {
 		f.params[enter.Result(0)], f.borders[enter], f.next = i, true, append(f.next, enter.Result(0))
-		for _, merge := range usersNamed(enter.Result(0), tfexecutor.Merge) {
+		for _, merge := range enter.Result(0).UsersNamed(tfexecutor.Merge) {
 			f.addVariable(i, merge)
 		}
 	}
@@ -72,10 +63,10 @@ func (f *frame) addVariable(i int, merge *ir.Op) {
 			f.next[i], f.waits = sinkOf(source).Operand(1), append(f.waits, sinkOf(source).Operands()[2:]...)
 		}
 	}
-	for _, fork := range usersNamed(merge.Result(0), tfexecutor.Switch) {
+	for _, fork := range merge.Result(0).UsersNamed(tfexecutor.Switch) {
 		if loopCond := fork.Operand(1).From(tfexecutor.LoopCond); loopCond != nil {
 			f.params[fork.Result(1)], f.borders[fork], f.loopCond = i, true, loopCond
-			for _, exit := range usersNamed(fork.Result(0), tfexecutor.Exit) {
+			for _, exit := range fork.Result(0).UsersNamed(tfexecutor.Exit) {
 				f.exits[exit] = i
 			}
 		}

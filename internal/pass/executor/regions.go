@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/std"
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -17,7 +18,7 @@ func toRegions(module *ir.Op, passThrough bool) error {
 		if !op.Is("tf.If", "tf.Case", "tf.While") {
 			return
 		}
-		names, first := callees(op)
+		names, first := tf.Callees(op)
 		var funcs []*ir.Op
 		for _, name := range names {
 			fn := symbols[name]

@@ -4,13 +4,13 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
-	tfrules "github.com/quern-ml/quern/internal/lower/tf"
+	lowertf "github.com/quern-ml/quern/internal/lower/tf"
 	"github.com/quern-ml/quern/internal/lower/tfl"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
 // Rules holds the meanings that the passes know.
-var Rules = []lower.Rules{tfrules.Rules, tfl.Rules}
+var Rules = []lower.Rules{lowertf.Rules, tfl.Rules}
 
 // Passes lists this family's passes.
 var Passes = []rewrite.Pass{{

@@ -50,10 +50,8 @@ func (a *analysis) calls(op *ir.Op) ([]call, bool) {
 		names = []string{op.Str("func")}
 	case op.Is("tf.While"):
 		names = []string{op.Str("body"), op.Str("cond")}
-	case op.Is("tf.If"):
-		names, args = []string{op.Str("then_branch"), op.Str("else_branch")}, args[1:]
-	case op.Is("tf.Case"):
-		op.SymbolsUsed(func(name string) { names = append(names, name) })
+	case op.Is("tf.If", "tf.Case"):
+		names, _ = tf.Callees(op)
 		args = args[1:]
 	}
 	var calls []call

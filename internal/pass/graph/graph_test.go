@@ -18,33 +18,16 @@ import (
 	"github.com/quern-ml/quern/internal/lower"
 	lowertf "github.com/quern-ml/quern/internal/lower/tf"
 	"github.com/quern-ml/quern/internal/pass/passtest"
-	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
 )
 
 func TestPasses(t *testing.T) { passtest.Run(t, Passes, ForOtherRuntimes) }
 
-func apply(t *testing.T, module *ir.Op, pipeline string) *ir.Op {
-	t.Helper()
-	if err := rewrite.RunPipeline(module, pipeline, Passes, func(string) error { return ir.Verify(module) }); err != nil {
-		t.Fatal(err)
-	}
-	return module
-}
-
 func run(t *testing.T, module *ir.Op, options runner.Options, inputs ...*tensor.Tensor) []*tensor.Tensor {
 	t.Helper()
 	options.Rules = append(options.Rules, lowertf.Rules)
-	r, err := runner.New(module.Resolve("main"), options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	outputs, err := r.Run(t.Context(), inputs)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return outputs
+	return passtest.RunMain(t, module, options, inputs...)
 }
 
 type optimizerCase struct {
@@ -95,7 +78,7 @@ func TestOptimizersMatchTensorFlow(t *testing.T) {
 	}
 	for _, c := range cases {
 		module, inputs := c.module()
-		for i, got := range run(t, apply(t, module, "tf-device-decompose-resource-ops"), runner.Options{}, inputs...) {
+		for i, got := range run(t, passtest.Apply(t, module, "tf-device-decompose-resource-ops", Passes), runner.Options{}, inputs...) {
 			if diff := cmp.Diff(c.End[i], got.Floats(), cmpopts.EquateApprox(1e-5, 1e-6)); diff != "" {
 				t.Errorf("%s %v, variable %d:\n%s", c.Op, c.Attrs, i, diff)
 			}
@@ -118,7 +101,7 @@ func.func @main(%start: tensor<3xi64>, %rows: tensor<2xi32>) -> (tensor<3xi64>, 
   %added = "tf.ReadVariableOp"(%state) : (!state) -> tensor<3xi64>
   return %old, %skipped, %added : tensor<3xi64>, tensor<3xi64>, tensor<3xi64>
 }`)
-	outputs := run(t, apply(t, module, "tf-device-decompose-resource-ops"), runner.Options{}, tensor.Of([]int64{-5, 7, 11}), tensor.Of([]int32{2, 2}))
+	outputs := run(t, passtest.Apply(t, module, "tf-device-decompose-resource-ops", Passes), runner.Options{}, tensor.Of([]int64{-5, 7, 11}), tensor.Of([]int32{2, 2}))
 	for i, want := range [][]int{{-5, 7, 11}, {507, 8, 11}, {507, 8, 31}} {
 		if got := outputs[i].Ints(); !slices.Equal(got, want) {
 			t.Errorf("output %d is %v, not %v", i, got, want)
@@ -139,7 +122,7 @@ func TestMapFnGivesWhatItsLoopGives(t *testing.T) {
 	x := tensor.Of([]float32{1, 2, 3, 4, 5, 6, 7, 8}, 4, 2)
 	want := run(t, passtest.Parse(t, mapLoopText(t)), runner.Options{}, x)[0]
 	for _, threads := range []int{1, 3} {
-		module := apply(t, passtest.Parse(t, mapLoopText(t)), "tf-mlrt-while-to-map-fn")
+		module := passtest.Apply(t, passtest.Parse(t, mapLoopText(t)), "tf-mlrt-while-to-map-fn", Passes)
 		if got := run(t, module, runner.Options{Threads: threads}, x)[0]; !got.Equal(want) || len(module.Find("tf.While")) > 0 {
 			t.Errorf("with %d threads: got %v, want %v, from\n%v", threads, got.Floats(), want.Floats(), module)
 		}
@@ -164,6 +147,6 @@ func TestMapFnIterationsOverlap(t *testing.T) {
 		}
 		return in
 	}}
-	module := apply(t, passtest.Parse(t, mapLoopText(t)), "tf-mlrt-while-to-map-fn")
+	module := passtest.Apply(t, passtest.Parse(t, mapLoopText(t)), "tf-mlrt-while-to-map-fn", Passes)
 	run(t, module, runner.Options{Threads: 2, Rules: []lower.Rules{meet}}, tensor.New(tensor.Float32, 4, 2))
 }

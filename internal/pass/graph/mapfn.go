@@ -69,7 +69,7 @@ func matchMapBody(body *ir.Op) *mapLoop {
 	for i, arg := range args {
 		v := skipIdentities(next[i])
 		switch list, index := writeParts(v.Op()); {
-		case v == arg, v.Op() != nil && v.Op().Has(ir.Constant):
+		case v == arg, v.IsConstant():
 			m.fixed = append(m.fixed, i)
 		case list == arg && soleUser(arg) == v.Op() && soleUser(v) == body.Body().Last():
 			m.lists, m.writes, indices = append(m.lists, i), append(m.writes, v.Op()), appendNew(indices, index)

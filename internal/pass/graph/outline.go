@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -59,7 +60,7 @@ func outline(op *ir.Op, name string) (fn *ir.Op, args []*ir.Value) {
 func privateCopy(fn *ir.Op, mapping ir.Mapping) *ir.Op {
 	clone := fn.Clone(mapping)
 	clone.MakePrivate()
-	removeAttrs(clone, "tf.entry_function", "tf_saved_model.exported_names", "tf._input_shapes")
+	removeAttrs(clone, tf.EntryFunction, tf.ExportedNames, "tf._input_shapes")
 	return clone
 }
 

@@ -23,7 +23,7 @@ func quantizeComposites(module *ir.Op, perChannel bool) error {
 	var rounded []*ir.Op
 	for _, op := range module.Inside() {
 		if value, ok := op.Attr("value").(ir.DenseAttr); ok && op.Is("tf.Const", "arith.constant") && value.Type() == op.Result(0).Type && op.Result(0).DType() != tensor.String {
-			op.Replace(ir.Before(op).Value(hlo.Constant, value.Type(), ir.Attrs{"value": value}))
+			op.Replace(ir.Before(op).Constant(hlo.Constant, value))
 		} else if op.Is(quant.TFStats, quant.Stats) && passquant.IsReal(op.Operand(0)) {
 			if !quant.LayerStats(op).Finite() {
 				return op.Errorf("has a range that is not finite")

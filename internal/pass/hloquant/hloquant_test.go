@@ -1,7 +1,6 @@
 package hloquant_test
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -39,15 +38,7 @@ const layers = `func.func @main(%x: tensor<1x2x6xf32>) -> tensor<1x2x2xf32> {
 
 func run(t *testing.T, module *ir.Op, x *tensor.Tensor, reference bool) []float64 {
 	t.Helper()
-	r, err := runner.New(module.Resolve("main"), runner.Options{Rules: []lower.Rules{lowerhlo.Rules}, Reference: reference})
-	if err != nil {
-		t.Fatal(err)
-	}
-	outputs, err := r.Run(context.Background(), []*tensor.Tensor{x})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return outputs[0].Floats()
+	return passtest.RunMain(t, module, runner.Options{Rules: []lower.Rules{lowerhlo.Rules}, Reference: reference}, x)[0].Floats()
 }
 
 // The ranges here reach below zero even after the ReLU, which must still apply.

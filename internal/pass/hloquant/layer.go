@@ -101,7 +101,7 @@ func other(op *ir.Op, v *ir.Value) *ir.Value {
 }
 
 func constant(b *ir.Builder, t *tensor.Tensor) *ir.Value {
-	return b.Value(hlo.Constant, ir.TypeOf(t), ir.Attrs{"value": ir.Dense(t)})
+	return b.Constant(hlo.Constant, ir.Dense(t))
 }
 
 func spread(b *ir.Builder, vector *ir.Value, axis int, like *ir.Value) *ir.Value {

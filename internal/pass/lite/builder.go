@@ -69,7 +69,7 @@ const (
 )
 
 func (b builder) constantOp(name string, t *tensor.Tensor) *ir.Value {
-	return b.Value(name, ir.TypeOf(t), ir.Attrs{"value": ir.Dense(t)})
+	return b.Constant(name, ir.Dense(t))
 }
 
 func (b builder) constant(t *tensor.Tensor) *ir.Value { return b.constantOp(arithConst, t) }

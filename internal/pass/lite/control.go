@@ -3,6 +3,8 @@ package lite
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -20,17 +22,14 @@ type arm struct {
 	callee *ir.Op
 }
 
-// armsOf returns an op's regions or the functions that the attributes name; nil if one is missing.
-func armsOf(op *ir.Op, attrs ...ir.Attr) (arms []arm) {
+// armsOf returns an op's regions or the functions that it runs; nil if one is missing.
+func armsOf(op *ir.Op) (arms []arm) {
 	for _, region := range op.Regions() {
 		arms = append(arms, arm{region: region})
 	}
-	if arms != nil {
-		return arms
-	}
-	for _, attr := range attrs {
-		name, _ := attr.(ir.SymbolAttr)
-		callee := op.Resolve(string(name))
+	names, _ := tf.Callees(op)
+	for _, name := range names {
+		callee := op.Resolve(name)
 		if name == "" || callee == nil {
 			return nil
 		}
@@ -41,21 +40,16 @@ func armsOf(op *ir.Op, attrs ...ir.Attr) (arms []arm) {
 
 // addTo gives a tfl op the arm as its next region. A function is called with args, or with the region's own arguments if there are none.
 func (a arm) addTo(op *ir.Op, args []*ir.Value) *ir.Block {
-	region := op.AddRegion()
 	if a.region != nil {
-		region.Take(a.region)
-		yield := region.Entry().Last()
-		ir.Before(yield).Op("tfl.yield", nil, nil, yield.Operands()...)
-		yield.Erase()
-		return region.Entry()
+		return tfl.Adopt(op, a.region)
 	}
-	block := region.AddBlock()
+	block := op.AddRegion().AddBlock()
 	if op.Is("tfl.while") {
 		for _, t := range a.callee.Signature().Inputs() {
 			args = append(args, block.AddArg(t))
 		}
 	}
-	if a.callee.Attr("tf_saved_model.exported_names") == nil {
+	if a.callee.Attr(tf.ExportedNames) == nil {
 		a.callee.MakePrivate()
 	}
 	b := ir.AtEnd(block)
@@ -67,7 +61,7 @@ func (a arm) addTo(op *ir.Op, args []*ir.Value) *ir.Block {
 
 // While → while
 func legalizeWhile(b builder, op *ir.Op) bool {
-	arms := armsOf(op, op.Attr("cond"), op.Attr("body"))
+	arms := armsOf(op)
 	if len(arms) != 2 {
 		return false
 	}
@@ -83,7 +77,7 @@ func (b builder) truth(v *ir.Value) *ir.Value { return b.cast(v, tensor.Bool) }
 
 // If → if
 func legalizeIf(b builder, op *ir.Op) bool {
-	arms := armsOf(op, op.Attr("then_branch"), op.Attr("else_branch"))
+	arms := armsOf(op)
 	if len(arms) != 2 {
 		return false
 	}
@@ -96,8 +90,7 @@ func legalizeIf(b builder, op *ir.Op) bool {
 
 // Case(i) → if i = 0 … else if i = 1 … else the last branch
 func legalizeCase(b builder, op *ir.Op) bool {
-	branches, _ := op.Attr("branches").(ir.ArrayAttr)
-	arms, args := armsOf(op, branches...), op.Operands()[1:]
+	arms, args := armsOf(op), op.Operands()[1:]
 	if len(arms) < 2 {
 		return false
 	}

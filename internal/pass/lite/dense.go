@@ -30,7 +30,7 @@ func isWeights(v *ir.Value) bool {
 	for v.Op().Is("tfl.dequantize", "tfl.quantize", "tfl.transpose", "tfl.reshape") {
 		v = v.Op().Operand(0)
 	}
-	return v.Op() != nil && v.Op().Has(ir.Constant)
+	return v.IsConstant()
 }
 
 // batch_matmul(x, one constant matrix) → fully_connected(x, matrixᵀ)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
@@ -52,7 +51,7 @@ const maxBroadcastRank = 8
 // neverBroadcasts is the broadcast limit of an elementwise kernel that wants equal shapes.
 const neverBroadcasts = -1
 
-var kernels = byName(map[string]kernel{
+var kernels = ir.ByName("tfl.", map[string]kernel{
 	"add":                                   {types: wide | i16, broadcast: 6},
 	"sub":                                   {types: wide, broadcast: 6},
 	"mul":                                   {types: wide | i16 | u32 | c64, broadcast: 6},
@@ -124,16 +123,6 @@ var kernels = byName(map[string]kernel{
 	"resize_nearest_neighbor":          {types: f32 | i8 | u8 | i16},
 	"rfft2d":                           {types: f32, also: powersOfTwo},
 })
-
-func byName(rows map[string]kernel) map[string]kernel {
-	table := map[string]kernel{}
-	for names, k := range rows {
-		for name := range strings.FieldsSeq(names) {
-			table["tfl."+name] = k
-		}
-	}
-	return table
-}
 
 func givesIndices(op *ir.Op) bool { return (i32 | i64).has(op.Result(0).DType()) }
 

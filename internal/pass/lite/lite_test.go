@@ -12,7 +12,6 @@ import (
 	"github.com/quern-ml/quern/internal/pass/generic"
 	"github.com/quern-ml/quern/internal/pass/passtest"
 	passquant "github.com/quern-ml/quern/internal/pass/quant"
-	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 
 	_ "github.com/quern-ml/quern/internal/dialect/tf"
@@ -21,13 +20,6 @@ import (
 var known = slices.Concat(Passes, fold.Passes, passquant.Passes, generic.Passes(Canonical))
 
 func TestFiles(t *testing.T) { passtest.Run(t, known) }
-
-func runPasses(t *testing.T, module *ir.Op, pipeline string) {
-	t.Helper()
-	if err := rewrite.RunPipeline(module, pipeline, known, func(string) error { return ir.Verify(module) }); err != nil {
-		t.Fatalf("%v\n%v", err, module)
-	}
-}
 
 // evaluate runs a module's first function in a context, which keeps its state, and checks every declared shape.
 func evaluate(t *testing.T, c *lower.Context, module *ir.Op, inputs []*tensor.Tensor) (outputs []*tensor.Tensor) {

@@ -8,6 +8,7 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/fold"
+	"github.com/quern-ml/quern/internal/pass/passtest"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -78,7 +79,7 @@ func TestFusedLSTMAgreesOnEveryRun(t *testing.T) {
 			inputs := []*tensor.Tensor{d.tensor(tensor.Float32, r.shape(testInputs)...), d.tensor(tensor.Float32, r.batch, testUnits)}
 			module := program(inputs, r.build)
 			want := evaluate(t, lower.New(fold.Rules...), module, inputs)
-			runPasses(t, module, "tfl-optimize, tfl-fuse-lstm, tfl-optimize, cse")
+			passtest.Apply(t, module, "tfl-optimize, tfl-fuse-lstm, tfl-optimize, cse", known)
 			fused := slices.ContainsFunc(module.Inside(), func(op *ir.Op) bool { return op.Is("tfl.unidirectional_sequence_lstm") })
 			if fused == (r.stopsEarly || r.returnsCell) {
 				t.Fatalf("fused is %v\n%v", fused, module)

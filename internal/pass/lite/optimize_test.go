@@ -8,6 +8,7 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/fold"
+	"github.com/quern-ml/quern/internal/pass/passtest"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -147,7 +148,7 @@ func TestOptimizeKeepsResults(t *testing.T) {
 			})
 			source := module.Clone(ir.Mapping{})
 			want := evaluate(t, lower.New(fold.Rules...), source, inputs)
-			runPasses(t, module, pick(d, "", "tfl-push-transpose-through-ewise, ", "tfl-optimize-broadcast-like, ", "tfl-optimize-batch-matmul, ")+"tfl-optimize, tfl-runtime-verify{only-builtins}")
+			passtest.Apply(t, module, pick(d, "", "tfl-push-transpose-through-ewise, ", "tfl-optimize-broadcast-like, ", "tfl-optimize-batch-matmul, ")+"tfl-optimize, tfl-runtime-verify{only-builtins}", known)
 			defer func() {
 				if t.Failed() {
 					t.Log("from\n", source)
@@ -187,7 +188,7 @@ func TestLargeFiltersAreComputedOnce(t *testing.T) {
 		return []*ir.Value{x}
 	})
 	want := evaluate(t, lower.New(fold.Rules...), module, inputs)
-	runPasses(t, module, "tfl-optimize")
+	passtest.Apply(t, module, "tfl-optimize", known)
 	if got := operators(module); got != 6 {
 		t.Errorf("%d ops are left, want the 6 layers", got)
 	}

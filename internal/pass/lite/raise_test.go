@@ -10,6 +10,7 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/fold"
+	"github.com/quern-ml/quern/internal/pass/passtest"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -26,7 +27,7 @@ func checkRaised(t *testing.T, m meaning, ofEach, ofGreatest float64, inputs ...
 	if err := Raise(module, rules); err != nil {
 		t.Fatal(err)
 	}
-	runPasses(t, module, "tfl-optimize, tfl-runtime-verify{only-builtins}")
+	passtest.Apply(t, module, "tfl-optimize, tfl-runtime-verify{only-builtins}", known)
 	wantClose(t, module, evaluate(t, lower.New(fold.Rules...), module, inputs), want, ofEach, ofGreatest)
 }
 

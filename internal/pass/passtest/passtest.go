@@ -16,6 +16,8 @@ import (
 	"github.com/quern-ml/quern/internal/rewrite"
 
 	_ "github.com/quern-ml/quern/internal/dialect/std" // every file has functions
+	"github.com/quern-ml/quern/internal/runner"
+	"github.com/quern-ml/quern/tensor"
 )
 
 // Run tests each testdata/NAME.mlir, whose first line is "// passes: PIPELINE", against testdata/NAME.out.
@@ -94,4 +96,27 @@ func Parse(t testing.TB, text string) *ir.Op {
 		t.Fatal(err)
 	}
 	return module
+}
+
+// Apply runs a pipeline on a module, verifies that after each pass, and returns it.
+func Apply(t testing.TB, module *ir.Op, pipeline string, passes []rewrite.Pass) *ir.Op {
+	t.Helper()
+	if err := rewrite.RunPipeline(module, pipeline, passes, func(string) error { return ir.Verify(module) }); err != nil {
+		t.Fatalf("%v\n%v", err, module)
+	}
+	return module
+}
+
+// RunMain returns the results of a module's function @main.
+func RunMain(t testing.TB, module *ir.Op, options runner.Options, inputs ...*tensor.Tensor) []*tensor.Tensor {
+	t.Helper()
+	r, err := runner.New(module.Resolve("main"), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	outputs, err := r.Run(t.Context(), inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return outputs
 }

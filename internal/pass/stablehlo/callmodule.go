@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/format/bytecode"
 	"github.com/quern-ml/quern/internal/ir"
 	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
@@ -52,7 +53,7 @@ func inlineCalledModule(call *ir.Op) error {
 // choosePlatform fixes the first argument of a program that was exported for several platforms.
 func choosePlatform(main *ir.Op, index int) {
 	arg := main.Body().Arg(0)
-	arg.ReplaceUses(constant(ir.AtStart(main.Body()), ir.Dense(tensor.Scalar(int64(index)).Convert(arg.DType()))))
+	arg.ReplaceUses(ir.AtStart(main.Body()).Constant(hlo.Constant, ir.Dense(tensor.Scalar(int64(index)).Convert(arg.DType()))))
 	main.Body().RemoveArg(0)
 	main.SyncSignature()
 }

@@ -10,7 +10,6 @@ import (
 	lowertfl "github.com/quern-ml/quern/internal/lower/tfl"
 	"github.com/quern-ml/quern/internal/pass/passtest"
 	"github.com/quern-ml/quern/internal/pass/stablehlo"
-	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -25,19 +24,13 @@ func calledGelu(t *testing.T) *ir.Op {
 		return %y : tensor<3xf32>
 	}`)
 	module.Resolve("main").Body().First().SetAttr("module", ir.StringAttr(artifact))
-	runPass(t, module, "tf-inline-xla-call-module")
+	passtest.Apply(t, module, "tf-inline-xla-call-module", stablehlo.Passes)
 	return module
-}
-
-func runPass(t *testing.T, module *ir.Op, name string) {
-	if err := rewrite.RunPipeline(module, name, stablehlo.Passes, func(string) error { return ir.Verify(module) }); err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestCalledGeluBecomesOneBuiltin(t *testing.T) {
 	module := calledGelu(t)
-	if runPass(t, module, "tfl-legalize-stablehlo"); strings.Count(module.String(), "tfl.") != 1 || !strings.Contains(module.String(), "tfl.gelu") {
+	if passtest.Apply(t, module, "tfl-legalize-stablehlo", stablehlo.Passes); strings.Count(module.String(), "tfl.") != 1 || !strings.Contains(module.String(), "tfl.gelu") {
 		t.Fatal(module)
 	}
 	x := tensor.Of([]float32{-2, 0.5, 3})
@@ -56,7 +49,7 @@ func TestAnotherPolynomialIsNotErfc(t *testing.T) {
 			op.SetAttr("value", ir.DenseOf(value.Type(), tensor.Scalar[float32](1.128)))
 		}
 	})
-	if runPass(t, module, "tfl-prepare-stablehlo"); strings.Contains(module.String(), "chlo.erfc") {
+	if passtest.Apply(t, module, "tfl-prepare-stablehlo", stablehlo.Passes); strings.Contains(module.String(), "chlo.erfc") {
 		t.Error(module)
 	}
 }

@@ -36,10 +36,10 @@ func transposed(b *ir.Builder, x *ir.Value, perm []int) *ir.Value {
 	case !ok || value.Type() != x.Type:
 		return b.Value(transposeOp, result, ir.Attrs{"permutation": ir.I64Array(perm...)}, x)
 	case value.Splat():
-		return constant(b, ir.DenseOf(result, value.Stored().Reshape(value.Stored().Len()).Slice(0, 1)))
+		return b.Constant(hlo.Constant, ir.DenseOf(result, value.Stored().Reshape(value.Stored().Len()).Slice(0, 1)))
 	}
 	c := lower.New()
-	return constant(b, ir.DenseOf(result, c.Transpose(c.Const(x.Const()), perm...).Const()))
+	return b.Constant(hlo.Constant, ir.DenseOf(result, c.Transpose(c.Const(x.Const()), perm...).Const()))
 }
 
 // convolution in any layout → transpose(convolution(transpose(x), transpose(w)))

@@ -71,8 +71,7 @@ func goesAlong(v *ir.Value, perm []int, cheap func(*ir.Value) bool) bool {
 	if source := v.From(transposeOp); source != nil {
 		return slices.Equal(source.Ints("permutation"), perm)
 	}
-	_, quantized := v.Quant()
-	return v.Rank() == 0 || v.Rank() == len(perm) && !quantized && cheap(v)
+	return v.Rank() == 0 || v.Rank() == len(perm) && !v.IsQuantized() && cheap(v)
 }
 
 // transpose(transpose(x)) → transpose(x) or x

@@ -2,6 +2,7 @@ package stablehlo
 
 import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
 	"github.com/quern-ml/quern/internal/pass/fold"
@@ -43,10 +44,7 @@ func prepareForLite(module *ir.Op) error {
 func relabel(b *ir.Builder, op *ir.Op, name string) bool {
 	fresh := b.Op(name, ir.TypesOf(op.Results()), nil, op.Operands()...)
 	for _, region := range op.Regions() {
-		last := region.Entry().Last()
-		ir.Before(last).Op("tfl.yield", nil, nil, last.Operands()...)
-		last.Erase()
-		fresh.AddRegion().Take(region)
+		tfl.Adopt(fresh, region)
 	}
 	return rewrite.Replace(op, fresh.Results()...)
 }
@@ -66,7 +64,7 @@ func splitCase(b *ir.Builder, op *ir.Op) bool {
 			return body.Last().Operands()
 		}
 		equal := ir.Attrs{"comparison_direction": hlo.Enum("comparison_direction", "EQ")}
-		number := constant(b, ir.Dense(tensor.FromInts(index.DType(), n).Reshape()))
+		number := b.Constant(hlo.Constant, ir.Dense(tensor.FromInts(index.DType(), n).Reshape()))
 		test := b.Op("stablehlo.if", types, nil, b.Value("stablehlo.compare", ir.Tensor(ir.I1), equal, index, number))
 		test.AddRegion().Take(branches[n])
 		otherwise := ir.AtEnd(test.AddRegion().AddBlock())

@@ -183,7 +183,7 @@ func (r *raiser) value(v *ir.Value) *ir.Value {
 	op, result := v.Op(), plainType(v)
 	var raised *ir.Value
 	if value, ok := v.Dense(); ok {
-		raised = constant(ir.AtStart(r.entry), value)
+		raised = ir.AtStart(r.entry).Constant(hlo.Constant, value)
 	} else if simpler := expand(&r.c.Builder, op); simpler != nil {
 		raised = r.value(simpler)
 	} else {

@@ -75,7 +75,7 @@ func corrected(b *core.Builder, op *ir.Op, x, w *ir.Value) *ir.Value {
 		window.Spread[axis]--
 	}
 	x = b.Pad(x, zero, around(window.Low), around(window.High), around(window.Spread))
-	totals := b.Reduce(core.Add, b.Convert(w, p.Sum), dims.Others(w.Rank())[1:]...)
+	totals := b.Reduce(core.Add, b.Convert(w, p.Sum), dims.Range(0, w.Rank())[1:]...)
 	sums := b.Conv(x, w, core.Window{Strides: window.Strides, Dilations: window.Dilations}, p)
 	return b.Sub(sums, b.Mul(b.Reshape(totals, -1), b.Convert(zero, p.Sum)))
 }

@@ -40,7 +40,7 @@ func (r *raiser) broadcast(x *ir.Value, shape ...int) *ir.Value {
 	if x.Shape().Equal(shape) {
 		return x
 	}
-	axes := dims.Others(len(shape))[len(shape)-x.Rank():]
+	axes := dims.Range(0, len(shape))[len(shape)-x.Rank():]
 	return r.make("broadcast_in_dim", x.Tensor().WithShape(shape...), ir.Attrs{"broadcast_dimensions": ir.I64Array(axes...)}, x)
 }
 
@@ -73,7 +73,7 @@ func (r *raiser) write(op *ir.Op, result ir.Type, in []*ir.Value) *ir.Value {
 	case core.Gather:
 		return r.make("gather", result, gatherAttrs(op), in...)
 	case core.Scatter:
-		numbers := hlo.Indexing{Window: dims.Others(len(shape))[1:], Collapsed: []int{0}, Map: []int{0}, VectorAxis: 1}
+		numbers := hlo.Indexing{Window: dims.Range(0, len(shape))[1:], Collapsed: []int{0}, Map: []int{0}, VectorAxis: 1}
 		return combined(op, r.make("scatter", result, ir.Attrs{"scatter_dimension_numbers": numbers.ScatterAttr()}, in...))
 	case core.Reduce:
 		kept := in[0].Tensor().WithShape(dims.Pick(shape, dims.Others(len(shape), op.Ints("axes")))...)
@@ -85,7 +85,7 @@ func (r *raiser) write(op *ir.Op, result ir.Type, in []*ir.Value) *ir.Value {
 	case core.MatMul:
 		return r.matMul(op, in[0], in[1])
 	case core.Conv:
-		attrs, axes, last := windowAttrs(op, "rhs_dilation", "lhs_dilation"), dims.Others(len(shape)), len(shape)-1
+		attrs, axes, last := windowAttrs(op, "rhs_dilation", "lhs_dilation"), dims.Range(0, len(shape)), len(shape)-1
 		attrs["dimension_numbers"] = hlo.ConvLayout{Input: axes, Kernel: axes, Output: axes}.Attr()
 		attrs["feature_group_count"], attrs["batch_group_count"] = ir.I64Attr(in[0].Shape()[last]/in[1].Shape()[last]), ir.I64Attr(1)
 		return r.make("convolution", result, attrs, in...)
@@ -158,7 +158,7 @@ func (r *raiser) slice(op *ir.Op, x *ir.Value) *ir.Value {
 func gatherAttrs(op *ir.Op) ir.Attrs {
 	axis, batch, indexRank := op.Int("axis"), op.Int("batch"), op.Operand(1).Rank()
 	sizes, axes := slices.Clone(op.Operand(0).Shape()), dims.Others(op.Result(0).Rank())
-	for _, narrow := range append(dims.Others(batch), axis) {
+	for _, narrow := range append(dims.Range(0, batch), axis) {
 		sizes[narrow] = 1
 	}
 	numbers := hlo.Indexing{
@@ -188,7 +188,7 @@ func (r *raiser) matMul(op *ir.Op, x, w *ir.Value) *ir.Value {
 		w = r.reshape(w, matrix...)
 	} else {
 		w = r.broadcast(w, slices.Concat(batch, matrix)...)
-		d.LHSBatch, d.RHSBatch, d.RHSContract[0] = dims.Others(len(batch)), dims.Others(len(batch)), len(batch)
+		d.LHSBatch, d.RHSBatch, d.RHSContract[0] = dims.Range(0, len(batch)), dims.Range(0, len(batch)), len(batch)
 	}
 	if op.Bool("transposed") {
 		d.RHSContract[0]++

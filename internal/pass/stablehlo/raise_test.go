@@ -1,7 +1,6 @@
 package stablehlo_test
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -20,15 +19,7 @@ import (
 
 func run(t *testing.T, module *ir.Op, rules lower.Rules, inputs ...*tensor.Tensor) *tensor.Tensor {
 	t.Helper()
-	r, err := runner.New(module.Resolve("main"), runner.Options{Rules: []lower.Rules{rules}, Reference: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	outputs, err := r.Run(context.Background(), inputs)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return outputs[0]
+	return passtest.RunMain(t, module, runner.Options{Rules: []lower.Rules{rules}, Reference: true}, inputs...)[0]
 }
 
 // expectSameRaised compares a module with its StableHLO form, as printed and read back.

@@ -31,10 +31,6 @@ func multiplyByReciprocal(b *ir.Builder, op *ir.Op) bool {
 			return false
 		}
 	}
-	factor := constant(b, ir.DenseOf(divisor.Type(), reciprocal.Const()))
+	factor := b.Constant(hlo.Constant, ir.DenseOf(divisor.Type(), reciprocal.Const()))
 	return rewrite.Replace(op, b.Value("stablehlo.multiply", op.Result(0).Type, nil, op.Operand(0), factor))
-}
-
-func constant(b *ir.Builder, value ir.DenseAttr) *ir.Value {
-	return b.Value(hlo.Constant, value.Type(), ir.Attrs{"value": value})
 }

@@ -45,7 +45,7 @@ func meanToPool(b *ir.Builder, op *ir.Op) bool {
 
 func reshape(b *ir.Builder, x *ir.Value, shape ...int) *ir.Value {
 	extents := ir.Dense(tensor.FromInts(tensor.Int32, shape...))
-	return b.Value("tfl.reshape", x.Tensor().WithShape(shape...), nil, x, b.Value("tfl.pseudo_const", extents.Type(), ir.Attrs{"value": extents}))
+	return b.Value("tfl.reshape", x.Tensor().WithShape(shape...), nil, x, b.Constant("tfl.pseudo_const", extents))
 }
 
 // expandSquaredDifference is squared_difference(x, y) → (x − y) × (x − y), in floating point.

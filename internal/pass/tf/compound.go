@@ -1,8 +1,6 @@
 package tf
 
 import (
-	"strings"
-
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
@@ -12,12 +10,8 @@ import (
 // patterns makes patterns of a table whose keys list op names without the "tf.".
 func patterns(table map[string]func(b tf.Builder, op *ir.Op) bool) []rewrite.Pattern {
 	var list []rewrite.Pattern
-	for names, apply := range table {
-		for name := range strings.FieldsSeq(names) {
-			list = append(list, rewrite.Pattern{Root: "tf." + name, Rewrite: func(b *ir.Builder, op *ir.Op) bool {
-				return apply(fold.TF(b), op)
-			}})
-		}
+	for name, apply := range ir.ByName("tf.", table) {
+		list = append(list, rewrite.Pattern{Root: name, Rewrite: func(b *ir.Builder, op *ir.Op) bool { return apply(fold.TF(b), op) }})
 	}
 	return list
 }

@@ -50,7 +50,7 @@ type einsumBuilder struct{ tf.Builder }
 
 func (b einsumBuilder) list(dtype tensor.DType, values []int) *ir.Value {
 	t := tensor.FromInts(dtype, values...)
-	return b.Value("arith.constant", ir.TypeOf(t), ir.Attrs{"value": ir.Dense(t)})
+	return b.Constant("arith.constant", ir.Dense(t))
 }
 
 func (x labelled) extents(labels []rune) []int {
