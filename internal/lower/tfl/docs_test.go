@@ -36,7 +36,7 @@ func TestEveryBuiltinHasARule(t *testing.T) {
 }
 
 func TestDocsAreCurrent(t *testing.T) {
-	const path, marker = "../../../docs/ops.md", "<!-- Generated from here on: UPDATE=1 go test ./internal/lower/tfl -->\n"
+	const path, marker = "../../../docs/supported-ops.md", "<!-- Generated from here on: UPDATE=1 go test ./internal/lower/tfl -->\n"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
