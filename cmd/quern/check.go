@@ -131,7 +131,7 @@ func (r *fit) failure(path string, strict bool) error {
 	switch {
 	case r == nil:
 	case r.refused() > 0:
-		return fmt.Errorf("%s: %s will not load it", path, r.Target)
+		return fmt.Errorf("%s: %s cannot run it", path, r.Target)
 	case strict && len(r.Findings) > 0:
 		return fmt.Errorf("%s: %s leaves %s to the CPU", path, r.Target, counted(len(r.Findings), "layer"))
 	}

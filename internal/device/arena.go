@@ -11,7 +11,7 @@ import (
 
 // Arena is the memory that tflite-micro needs, in bytes.
 type Arena struct {
-	// Activations is what its greedy planner needs for the tensors.
+	// Activations is what a greedy plan like its own needs for the tensors.
 	Activations int `json:"activations"`
 	// Size adds an estimate of the interpreter's records, the state and the kernels' scratch space.
 	Size int `json:"size"`
@@ -32,7 +32,10 @@ func ArenaOf(module *ir.Op) Arena {
 	var a Arena
 	records, tensors, scratch := perInterpreter, 0, 0
 	for _, fn := range ir.Funcs(module) {
-		a.Activations += plan(lifetimes(fn))
+		// The order among buffers of one size changes the plan, so both ends of it are tried.
+		backward := lifetimes(fn)
+		slices.Reverse(backward)
+		a.Activations += max(plan(lifetimes(fn)), plan(backward))
 		for _, op := range tflite.Operators(fn) {
 			records, scratch = records+perOp+persistentBytes(op), max(scratch, scratchBytes(op))
 			tensors += len(op.Results()) + len(op.Operands())

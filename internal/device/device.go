@@ -69,7 +69,7 @@ func (t Target) Runtime() tflite.Release { return t.runtime }
 type Finding struct {
 	Layer string `json:"layer"`
 	Op    string `json:"op"`
-	// Refused says that the model will not load. Otherwise the operator runs on the CPU's plain kernels.
+	// Refused says that the model will not run, or not rightly. Otherwise the operator runs on the CPU's plain kernels.
 	Refused bool   `json:"refused"`
 	Reason  string `json:"reason"`
 }
@@ -112,16 +112,16 @@ func (t Target) fault(op *ir.Op, withTypes bool) (reason string, refused bool) {
 }
 
 func (t Target) tooNew(op *ir.Op) string {
-	// The int8 form has no version of its own, so an old runtime would load it and use only its first scale.
+	// The int8 form has no version of its own, so an old runtime loads it whether or not it reads every scale.
 	const perChannelDense tflite.Release = 217
-	since := tflite.Since(op)
-	if op.Is("tfl.fully_connected") && perChannel(op.Operand(1)) {
-		since = max(since, perChannelDense)
+	switch since := tflite.Since(op); {
+	case t.runtime == 0:
+	case since > t.runtime:
+		return fmt.Sprint("in this form it needs TFLite ", since)
+	case t.runtime < perChannelDense && op.Is("tfl.fully_connected"):
+		return broken(op, []rule{perTensorDense})
 	}
-	if t.runtime == 0 || since <= t.runtime {
-		return ""
-	}
-	return fmt.Sprint("in this form it needs TFLite ", since)
+	return ""
 }
 
 // Check lists, in order, the operators of a module that the target does not take.

@@ -27,8 +27,13 @@ var ethosU = rules{
 		{"its weights are not 8-bit", func(op *ir.Op) bool { return !among(op, weighted) || quantized8(op.Operand(1)) }},
 		{"the target has no kernel for that type", func(op *ir.Op) bool {
 			x := op.Operand(0)
-			return !(among(op, "arg_max hard_swish") && !quantized8(x) || among(op, "rsqrt") && !typed(x, tensor.Int8) ||
-				among(op, "exp unidirectional_sequence_lstm") && typed(x, tensor.Uint8))
+			switch {
+			case among(op, "arg_max hard_swish"):
+				return quantized8(x)
+			case among(op, "rsqrt"):
+				return typed(x, tensor.Int8)
+			}
+			return !among(op, "exp unidirectional_sequence_lstm") || !typed(x, tensor.Uint8)
 		}},
 		{"its operand and result differ in type", func(op *ir.Op) bool {
 			return !among(op, "abs exp hard_swish leaky_relu rsqrt softmax") || typed(op.Operand(0), op.Result(0).DType())

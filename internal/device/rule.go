@@ -155,7 +155,7 @@ var (
 	unitStrides = rule{"it has strides, an ellipsis or new axes", func(op *ir.Op) bool {
 		return op.Int("ellipsis_mask")|op.Int("new_axis_mask") == 0 && !slices.ContainsFunc(ints(op, 3), func(n int) bool { return n != 1 })
 	}}
-	perTensorDense = rule{"it has a scale for each channel, which old versions ignore", func(op *ir.Op) bool { return !perChannel(op.Operand(1)) }}
+	perTensorDense = rule{"it has a scale for each channel, which old versions may get wrong", func(op *ir.Op) bool { return !perChannel(op.Operand(1)) }}
 	channelSlope   = rule{"its slope is not one constant for each channel", func(op *ir.Op) bool {
 		return constant(op.Operand(1)) && shape(op.Operand(1)).Len() == depth(op.Operand(1))
 	}}

@@ -105,7 +105,8 @@ func expandWeights(b *ir.Builder, op *ir.Op) bool {
 // floatWeights is op(float x, integer weights) → op(x, float32 weights).
 func floatWeights(b *ir.Builder, op *ir.Op) bool {
 	values := realWeights(op.Operand(1))
-	if values == nil || op.Operand(0).DType() != tensor.Float32 {
+	// Early converters marked int8 weights as uint8, so those do not mean what their type says.
+	if values == nil || op.Operand(0).DType() != tensor.Float32 || op.Operand(1).DType() == tensor.Uint8 {
 		return false
 	}
 	op.SetOperand(1, constant(b, values, ir.F32))
@@ -114,7 +115,8 @@ func floatWeights(b *ir.Builder, op *ir.Op) bool {
 
 // toReshape is expand_dims(x) or squeeze(x) → reshape(x).
 func toReshape(b *ir.Builder, op *ir.Op) bool {
-	return op.Result(0).Tensor().Static() && rewrite.Replace(op, reshape(b, op.Operand(0), op.Result(0).Shape()...))
+	known := op.Is("tfl.squeeze") || op.Operand(1).IsConstant()
+	return known && op.Result(0).Tensor().Static() && rewrite.Replace(op, reshape(b, op.Operand(0), op.Result(0).Shape()...))
 }
 
 // toSelectV2 is select(c, x, y) → select_v2(c, x, y), unless c picks whole rows.
