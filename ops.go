@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
@@ -59,7 +58,7 @@ func (compute CustomOp) lower(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir
 		}
 	}
 	if err != nil {
-		core.Failf("%s: %w", op.Str("custom_code"), err)
+		fail.With("%s: %w", op.Str("custom_code"), err)
 	}
 	return results
 }

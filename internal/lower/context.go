@@ -105,7 +105,7 @@ func (c *Context) Rule(op *ir.Op) Rule {
 func constant(c *Context, op *ir.Op, _ []*ir.Value) []*ir.Value {
 	dense, ok := op.Result(0).Dense()
 	if !ok {
-		core.Failf("the value is not a dense tensor")
+		fail.With("the value is not a dense tensor")
 	}
 	c.CheckSize(dense.Stored().DType(), dense.Type().Shape())
 	return []*ir.Value{c.Const(dense.Tensor())}
@@ -204,11 +204,11 @@ func (c *Context) Call(region *ir.Region, args ...*ir.Value) []*ir.Value {
 func (c *Context) inline(region *ir.Region, args []*ir.Value) []*ir.Value {
 	block := region.Entry()
 	if block == nil || block.Last() == nil || len(block.Args()) != len(args) {
-		core.Failf("calls a body that is empty or does not take %d arguments", len(args))
+		fail.With("calls a body that is empty or does not take %d arguments", len(args))
 	}
 	if c.depth++; c.depth > maxDepth {
 		c.depth--
-		core.Failf("nests calls more than %d deep", maxDepth)
+		fail.With("nests calls more than %d deep", maxDepth)
 	}
 	defer func() { c.depth-- }()
 	if region.Op().Has(ir.Isolated) {
@@ -232,7 +232,7 @@ func (c *Context) Func(op *ir.Op, name string) *ir.Region {
 	}
 	fn := c.symbols[module][name]
 	if fn == nil || fn.Body() == nil {
-		core.Failf("calls @%s, which is not defined", name)
+		fail.With("calls @%s, which is not defined", name)
 	}
 	return fn.Region(0)
 }
@@ -249,7 +249,7 @@ func (c *Context) Known(v *ir.Value) *tensor.Tensor {
 	t := v.Const()
 	if t == nil {
 		c.Defer()
-		core.Failf("expected a tensor")
+		fail.With("expected a tensor")
 	}
 	return t
 }
@@ -260,7 +260,7 @@ func (c *Context) KnownInts(v *ir.Value) []int { return c.Known(v).Ints() }
 // KnownInt is like Known for one integer or bool.
 func (c *Context) KnownInt(v *ir.Value) int {
 	if v.Shape().Len() != 1 {
-		core.Failf("expected one number, not shape %v", v.Shape())
+		fail.With("expected one number, not shape %v", v.Shape())
 	}
 	return int(c.Known(v).Int(0))
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -133,7 +133,7 @@ func (j *job) raised(names []string, level Mode) (attempt, error) {
 				op = op.Parent()
 			}
 			if seen := marked[op]; level.activations() != j.options.Mode.activations() {
-				if raise(op); !seen && passes.RuleOf(op).SameScale {
+				if raise(op); !seen && passquant.RuleOf(op).SameScale {
 					for _, result := range op.Results() {
 						raiseReaders(result)
 					}

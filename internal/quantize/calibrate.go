@@ -11,7 +11,7 @@ import (
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -26,11 +26,11 @@ type calibrator struct {
 
 // measured lists the values that need statistics. One that only rearranges another has no need of its own.
 func measured(fn *ir.Op) []*ir.Value {
-	return slices.DeleteFunc(passes.Reals(defined(fn)), isRearranged)
+	return slices.DeleteFunc(passquant.Reals(defined(fn)), isRearranged)
 }
 
 func isRearranged(v *ir.Value) bool {
-	return v.Op().Is("tfl.reshape", "tfl.transpose", "tfl.squeeze", "tfl.expand_dims") && !passes.IsRealConst(v.Op().Operand(0))
+	return v.Op().Is("tfl.reshape", "tfl.transpose", "tfl.squeeze", "tfl.expand_dims") && !passquant.IsRealConst(v.Op().Operand(0))
 }
 
 // newStatistics returns empty statistics for the model, and ties each to its value.
@@ -40,7 +40,7 @@ func (m *model) newStatistics() *Statistics {
 		t := &Tensor{Name: nameOf(v)}
 		m.stats[v], s.Tensors = t, append(s.Tensors, t)
 	}
-	for _, op := range passes.OpsOf(m.fn) {
+	for _, op := range m.fn.Inside() {
 		if op.Is("tfl.softmax") && m.stats[beforeReshapes(op.Operand(0))] != nil {
 			m.stats[beforeReshapes(op.Operand(0))].wantPeaks = true
 		}
@@ -66,10 +66,10 @@ func beforeReshapes(v *ir.Value) *ir.Value {
 // fingerprint identifies a model by its ops and the rough size of its constants, which is the same on every processor.
 func fingerprint(fn *ir.Op) string {
 	hash := fnv.New64a()
-	for _, op := range passes.OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		fmt.Fprint(hash, op.Name(), len(op.Operands()))
 		for _, v := range op.Results() {
-			if fmt.Fprint(hash, v.Shape()); passes.IsRealConst(v) {
+			if fmt.Fprint(hash, v.Shape()); passquant.IsRealConst(v) {
 				fmt.Fprintf(hash, "%.1e", quant.Extent(tensor.Data[float32](v.Const())).Reach())
 			}
 		}

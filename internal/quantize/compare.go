@@ -10,7 +10,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -49,7 +49,7 @@ type Layer struct {
 // rescaled reports whether v is, or is moved from, a tensor that the quantizer scaled or shifted.
 func rescaled(v *ir.Value) bool {
 	op := v.Op()
-	if op.Is("tfl.reshape", passes.QuantizeOp, passes.DequantizeOp) && rescaled(op.Operand(0)) {
+	if op.Is("tfl.reshape", passquant.QuantizeOp, passquant.DequantizeOp) && rescaled(op.Operand(0)) {
 		return true
 	}
 	return op != nil && (strings.HasSuffix(op.Loc.Name, equalizedSuffix) || strings.HasSuffix(op.Loc.Name, "/normalized"))
@@ -111,7 +111,7 @@ func watchLayers(ctx context.Context, reference, quantized *ir.Op, u unrounded, 
 	var watched [3][]*ir.Value
 	for i, r := range u.layers {
 		c.Layers[i] = r.describe(i)
-		if r.original.Block() != quantized.Body() || r.value.Block() != u.fn.Body() || !passes.IsReal(r.value) {
+		if r.original.Block() != quantized.Body() || r.value.Block() != u.fn.Body() || !passquant.IsReal(r.value) {
 			continue
 		}
 		w := &layerWatch{layer: &c.Layers[i], reference: -1, domain: domains.of(r.value)}

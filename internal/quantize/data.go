@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/eval"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
@@ -87,23 +88,18 @@ func conform(fn *ir.Op, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
 // withShape supplies a missing batch axis, and axes of extent 1.
 func withShape(t *tensor.Tensor, arg *ir.Value) (*tensor.Tensor, error) {
 	want, got := arg.Shape(), t.Shape()
-	fits := func(a, b tensor.Shape) bool {
-		return slices.EqualFunc(a, b, func(open, n int) bool { return open == n || open == ir.Dynamic })
-	}
-	squeezed := func(shape tensor.Shape) tensor.Shape {
-		return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
-	}
+	fits := func(a, b tensor.Shape) bool { return slices.EqualFunc(a, b, ir.ExtentsAgree) }
 	switch {
 	case arg.Rank() < 0 || fits(want, got):
 		return t, nil
 	case len(want) == 0 && t.Len() == 1:
 		return t.Reshape(), nil
 	case len(want) == 0:
-	case arg.Tensor().Static() && squeezed(want).Equal(squeezed(got)):
+	case arg.Tensor().Static() && slices.Equal(dims.WithoutOnes(want), dims.WithoutOnes(got)):
 		return t.Reshape(want...), nil
 	case fits(want[1:], got):
 		return repeated(t, max(want[0], 1)), nil
-	case squeezed(want[1:]).Equal(squeezed(got)):
+	case slices.Equal(dims.WithoutOnes(want[1:]), dims.WithoutOnes(got)):
 		return repeated(t.Reshape(want[1:]...), max(want[0], 1)), nil
 	}
 	return nil, fmt.Errorf("has shape %v, and the model takes %v", got, want)
@@ -127,7 +123,7 @@ func repeated(t *tensor.Tensor, count int) *tensor.Tensor {
 
 func withType(t *tensor.Tensor, arg *ir.Value) (*tensor.Tensor, error) {
 	want := arg.DType()
-	if _, quantized := arg.Quant(); quantized {
+	if arg.IsQuantized() {
 		want = tensor.Float32
 	}
 	if (want == tensor.String) != (t.DType() == tensor.String) || t.DType().IsComplex() && !want.IsComplex() {

@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -80,7 +81,7 @@ func (d *domains) ofUse(use ir.Use) quant.Range {
 	case "tfl.average_pool_2d", "tfl.resize_bilinear", "tfl.scatter_nd", "tfl.topk_v2":
 		// These keep their scale, but more than a clamp of their input shows in the result.
 	default:
-		if results := passes.Reals(op.Results()); passes.RuleOf(op).SameScale && len(results) > 0 {
+		if results := passquant.Reals(op.Results()); passquant.RuleOf(op).SameScale && len(results) > 0 {
 			r := d.of(results[0])
 			for _, v := range results[1:] {
 				r = r.Union(d.of(v))
@@ -93,9 +94,9 @@ func (d *domains) ofUse(use ir.Use) quant.Range {
 
 func (d *domains) ofTerm(op *ir.Op, index int) quant.Range {
 	sum := d.of(op.Result(0))
-	if clamp, ok := clamps[op.Str(activationAttr)]; ok {
+	if clamp, ok := clamps[op.Str(tfl.Activation)]; ok {
 		sum = clamped(sum, clamp)
-	} else if activated(op) {
+	} else if tfl.Activated(op) {
 		return everything
 	}
 	other, ok := d.model.seen(op.Operand(1 - index))
@@ -113,16 +114,16 @@ func (d *domains) ofTerm(op *ir.Op, index int) quant.Range {
 // softenMasks shrinks each huge constant to the least that has the same effect.
 func (m *model) softenMasks() {
 	d := newDomains(m, tensor.Int16)
-	for _, op := range passes.OpsOf(m.fn) {
-		if !op.Is("tfl.add", "tfl.sub", "tfl.mul") && !passes.RuleOf(op).SameScale {
+	for _, op := range m.fn.Inside() {
+		if !op.Is("tfl.add", "tfl.sub", "tfl.mul") && !passquant.RuleOf(op).SameScale {
 			continue
 		}
 		for i, v := range op.Operands() {
-			if r, _ := m.seen(v); !passes.IsRealConst(v) || r.Reach() < maskLevel {
+			if r, _ := m.seen(v); !passquant.IsRealConst(v) || r.Reach() < maskLevel {
 				continue
 			}
 			domain := d.ofUse(ir.Use{Op: op, Index: i})
-			if op.Is("tfl.mul") && !activated(op) && m.isZeroOrOne(op.Operand(1-i)) {
+			if op.Is("tfl.mul") && !tfl.Activated(op) && m.isZeroOrOne(op.Operand(1-i)) {
 				domain = d.of(op.Result(0)).WithZero()
 			}
 			if domain != everything {

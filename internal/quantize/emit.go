@@ -3,15 +3,11 @@ package quantize
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/eval"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
-)
-
-const (
-	activationAttr = "fused_activation_function"
-	noActivation   = "NONE"
 )
 
 // emitter creates float tfl ops.
@@ -25,7 +21,7 @@ func (e emitter) named(part string) emitter {
 }
 
 func (e emitter) constant(t *tensor.Tensor) *ir.Value {
-	return passes.Const(e.named("constant").Builder, t)
+	return passquant.Const(e.named("constant").Builder, t)
 }
 
 func (e emitter) scalar(x float64) *ir.Value { return e.constant(tensor.Scalar(float32(x))) }
@@ -34,7 +30,7 @@ func (e emitter) unary(name string, x *ir.Value) *ir.Value { return e.Value(name
 
 // binary creates an op whose result has the type of x, which must be the larger operand.
 func (e emitter) binary(name string, x, y *ir.Value) *ir.Value {
-	return e.Value(name, x.Type, ir.Attrs{activationAttr: ir.StringAttr(noActivation)}, x, y)
+	return e.Value(name, x.Type, ir.Attrs{tfl.Activation: tfl.NoActivation}, x, y)
 }
 
 func (e emitter) add(x, y *ir.Value) *ir.Value { return e.binary("tfl.add", x, y) }
@@ -43,20 +39,16 @@ func (e emitter) mul(x, y *ir.Value) *ir.Value { return e.binary("tfl.mul", x, y
 
 // finish makes the op that defines v stand in for op, with its type, its name and its activation.
 func finish(op *ir.Op, v *ir.Value) bool {
-	if v.Type, v.Op().Loc = op.Result(0).Type, op.Loc; activated(op) {
-		v.Op().SetAttr(activationAttr, op.Attr(activationAttr))
+	if v.Type, v.Op().Loc = op.Result(0).Type, op.Loc; tfl.Activated(op) {
+		v.Op().SetAttr(tfl.Activation, op.Attr(tfl.Activation))
 	}
 	op.Replace(v)
 	return true
 }
 
-func activated(op *ir.Op) bool {
-	return op.Str(activationAttr) != "" && op.Str(activationAttr) != noActivation
-}
-
 // plain returns the op of the given name that defines v, unless it has an activation.
 func plain(v *ir.Value, name string) *ir.Op {
-	if op := v.From(name); op != nil && !activated(op) {
+	if op := v.From(name); op != nil && !tfl.Activated(op) {
 		return op
 	}
 	return nil
@@ -64,7 +56,7 @@ func plain(v *ir.Value, name string) *ir.Op {
 
 // scalarOf returns the value of a real constant with one element.
 func scalarOf(v *ir.Value) (float64, bool) {
-	if !passes.IsRealConst(v) || v.Shape().Len() != 1 {
+	if !passquant.IsRealConst(v) || v.Shape().Len() != 1 {
 		return 0, false
 	}
 	return v.Const().Float(0), true
@@ -76,7 +68,7 @@ func replaceConstant(op *ir.Op, i int, values *tensor.Tensor) {
 	if b.Loc = op.Operand(i).Op().Loc; op.Operand(i).IsNone() {
 		b.Loc.Name = op.Loc.Name + "/bias"
 	}
-	op.SetOperand(i, passes.Const(b, values))
+	op.SetOperand(i, passquant.Const(b, values))
 }
 
 // mapped returns a float32 tensor with f applied to each element and its index.
@@ -120,7 +112,7 @@ func (e emitter) gather(table, indices *ir.Value, result ir.Type) *ir.Value {
 func (e emitter) dense(x, weights, bias *ir.Value) *ir.Value {
 	result := x.Tensor().WithShape(slices.Concat(x.Shape()[:x.Rank()-1], weights.Shape()[:1])...)
 	return e.Value("tfl.fully_connected", result, ir.Attrs{
-		activationAttr: ir.StringAttr(noActivation), "weights_format": ir.StringAttr("DEFAULT"), "keep_num_dims": ir.BoolAttr(true),
+		tfl.Activation: tfl.NoActivation, "weights_format": ir.StringAttr("DEFAULT"), "keep_num_dims": ir.BoolAttr(true),
 	}, x, weights, bias)
 }
 

@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -23,7 +24,7 @@ type channelRegion struct {
 func channelRegions(fn *ir.Op) []channelRegion {
 	var regions []channelRegion
 	visited := map[*ir.Value]bool{}
-	for _, op := range passes.OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		if writesChannels(op) && !visited[op.Result(0)] {
 			if region, ok := growRegion(op.Result(0), visited); ok {
 				regions = append(regions, region)
@@ -35,7 +36,7 @@ func channelRegions(fn *ir.Op) []channelRegion {
 
 func growRegion(start *ir.Value, visited map[*ir.Value]bool) (r channelRegion, ok bool) {
 	include := func(values ...*ir.Value) {
-		for _, v := range passes.Reals(values) {
+		for _, v := range passquant.Reals(values) {
 			if !visited[v] {
 				visited[v], r.values = true, append(r.values, v)
 			}
@@ -68,7 +69,7 @@ func growRegion(start *ir.Value, visited map[*ir.Value]bool) (r channelRegion, o
 }
 
 // homogeneous reports whether an op's activation commutes with a positive factor.
-func homogeneous(op *ir.Op) bool { return !activated(op) || op.Str(activationAttr) == "RELU" }
+func homogeneous(op *ir.Op) bool { return !tfl.Activated(op) || op.Str(tfl.Activation) == "RELU" }
 
 func writesChannels(op *ir.Op) bool { return hasConstantWeights(op) && homogeneous(op) }
 
@@ -78,7 +79,7 @@ func readsChannels(op *ir.Op) bool {
 
 func passesChannels(op *ir.Op) bool {
 	if len(op.Results()) != 1 || !homogeneous(op) ||
-		slices.ContainsFunc(passes.Reals(op.Operands()), func(v *ir.Value) bool { return channels(v) != channels(op.Result(0)) }) {
+		slices.ContainsFunc(passquant.Reals(op.Operands()), func(v *ir.Value) bool { return channels(v) != channels(op.Result(0)) }) {
 		return false
 	}
 	if op.Is("tfl.mean") {
@@ -166,9 +167,9 @@ func (m *model) scaleChannels(region channelRegion, factors []float32) {
 		for c := range bias {
 			bias[c] *= factors[c]
 		}
-		quant.ScaleChannels(weights, passes.RuleOf(op).Product.Axis, factors)
+		quant.ScaleChannels(weights, passquant.RuleOf(op).Product.Axis, factors)
 		replaceConstant(op, 1, weights)
-		replaceConstant(op, passes.RuleOf(op).Product.Bias, tensor.Of(bias))
+		replaceConstant(op, passquant.RuleOf(op).Product.Bias, tensor.Of(bias))
 	}
 	inverses := tensor.Data[float32](mapped(tensor.Of(factors), func(_ int, x float32) float32 { return 1 / x }))
 	for _, op := range region.readers {

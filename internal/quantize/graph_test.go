@@ -9,7 +9,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/format/tflite"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/quantize"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -49,7 +49,7 @@ func (g *graph) normal(deviation float64, shape ...int) *tensor.Tensor {
 	return t
 }
 
-func (g *graph) constant(t *tensor.Tensor) *ir.Value { return passes.Const(g.Builder, t) }
+func (g *graph) constant(t *tensor.Tensor) *ir.Value { return passquant.Const(g.Builder, t) }
 
 func (g *graph) scalar(x float32) *ir.Value { return g.constant(tensor.Scalar(x)) }
 
@@ -143,7 +143,7 @@ func encoded(t *testing.T, module *ir.Op) []byte {
 }
 
 func holds(module *ir.Op, dtype tensor.DType) bool {
-	return slices.ContainsFunc(passes.OpsOf(module), func(op *ir.Op) bool {
+	return slices.ContainsFunc(module.Inside(), func(op *ir.Op) bool {
 		return slices.ContainsFunc(op.Results(), func(v *ir.Value) bool { return v.DType() == dtype })
 	})
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -42,7 +42,7 @@ func unround(fn, float *ir.Op) unrounded {
 			r.typ = &t
 		}
 		if op != nil {
-			if r.op = op.Name(); v.Index() == 0 && !op.Is(passes.DequantizeOp) {
+			if r.op = op.Name(); v.Index() == 0 && !op.Is(passquant.DequantizeOp) {
 				r.restoreConstants(op, sources[r.name])
 			}
 		}
@@ -60,13 +60,13 @@ func movesOnly(v *ir.Value) bool {
 	if op.Is("tfl.gather") && op.Operand(0).Const() != nil {
 		return false
 	}
-	return passes.RuleOf(op).SameScale && !op.Is("tfl.average_pool_2d", "tfl.resize_bilinear") || len(op.Regions()) > 0 && !op.Is(ir.FuncOp)
+	return passquant.RuleOf(op).SameScale && !op.Is("tfl.average_pool_2d", "tfl.resize_bilinear") || len(op.Regions()) > 0 && !op.Is(ir.FuncOp)
 }
 
 func layersByName(fn *ir.Op) map[string]*ir.Op {
 	layers := map[string]*ir.Op{}
-	for _, op := range passes.OpsOf(fn) {
-		if isLayer(op) && op.Loc.Name != "" && !op.Is(passes.DequantizeOp, passes.QuantizeOp) {
+	for _, op := range fn.Inside() {
+		if isLayer(op) && op.Loc.Name != "" && !op.Is(passquant.DequantizeOp, passquant.QuantizeOp) {
 			layers[op.Loc.Name] = op
 		}
 	}
@@ -75,7 +75,7 @@ func layersByName(fn *ir.Op) map[string]*ir.Op {
 
 // storedConstant returns the constant that v is or is expanded from, or nil.
 func storedConstant(v *ir.Value) *ir.Value {
-	if op := v.From(passes.DequantizeOp); op != nil {
+	if op := v.From(passquant.DequantizeOp); op != nil {
 		v = op.Operand(0)
 	}
 	if _, ok := v.Dense(); !ok {
@@ -133,11 +133,11 @@ func exactValues(source *ir.Op, i int, same bool) *tensor.Tensor {
 
 // toFloat makes every quantized value real.
 func (u *unrounded) toFloat() {
-	ops, moved := passes.OpsOf(u.fn.Parent()), ir.Mapping{}
+	ops, moved := u.fn.Parent().Inside(), ir.Mapping{}
 	for _, op := range ops {
-		if op.Is("tfl.cast") && isQuantized(op.Operand(0)) { // it reads the integers themselves
+		if op.Is("tfl.cast") && op.Operand(0).IsQuantized() { // it reads the integers themselves
 			t, _ := op.Operand(0).Quant()
-			op.SetOperand(0, passes.Quantized(ir.Before(op), op.Operand(0), t, ""))
+			op.SetOperand(0, passquant.Quantized(ir.Before(op), op.Operand(0), t, ""))
 		}
 	}
 	for _, op := range ops {
@@ -146,16 +146,16 @@ func (u *unrounded) toFloat() {
 			values = append(values, region.Entry().Args()...)
 		}
 		switch {
-		case op.Has(ir.Constant) && (isQuantized(op.Result(0)) || op.Result(0).DType() == tensor.Float16):
+		case op.Has(ir.Constant) && (op.Result(0).IsQuantized() || op.Result(0).DType() == tensor.Float16):
 			if real := realValues(op.Result(0)); real != nil {
-				op.Replace(passes.Const(ir.Before(op), real))
+				op.Replace(passquant.Const(ir.Before(op), real))
 			}
-		case op.Is(passes.QuantizeOp, passes.DequantizeOp):
+		case op.Is(passquant.QuantizeOp, passquant.DequantizeOp):
 			moved[op.Result(0)] = op.Operand(0)
 			op.Replace(op.Operand(0))
 		default:
 			for _, v := range values {
-				if isQuantized(v) {
+				if v.IsQuantized() {
 					v.Type = v.Tensor().WithElem(ir.F32)
 				}
 			}
@@ -225,7 +225,7 @@ func (u unrounded) with(layer *rounding) *ir.Op {
 		replaceConstant(v.Op(), i, values)
 	}
 	if layer.typ != nil {
-		passes.Annotate(v, *layer.typ, "")
+		passquant.Annotate(v, *layer.typ, "")
 	}
 	return fn
 }
@@ -239,7 +239,7 @@ func multiplyAdds(fn *ir.Op) float64 {
 			size *= float64(max(extent, 1))
 		}
 		if op := v.Op(); op != nil && hasConstantWeights(op) {
-			work += float64(op.Operand(1).Shape().Len() / op.Operand(1).Shape()[passes.RuleOf(op).Product.Axis])
+			work += float64(op.Operand(1).Shape().Len() / op.Operand(1).Shape()[passquant.RuleOf(op).Product.Axis])
 		}
 		sum += size * work
 	}

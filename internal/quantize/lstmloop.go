@@ -3,8 +3,9 @@ package quantize
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -12,18 +13,18 @@ const gates = 4
 
 // isPlainLSTM reports whether op is a sequence LSTM with four gates and no extras, whose state starts afresh in each run.
 func isPlainLSTM(op *ir.Op) bool {
-	if !passes.IsLSTM(op) || op.Is("tfl.lstm") || op.Str(activationAttr) != "TANH" || op.Bool("diagonal_recurrent_tensors") ||
+	if !passquant.IsLSTM(op) || op.Is("tfl.lstm") || op.Str(tfl.Activation) != "TANH" || op.Bool("diagonal_recurrent_tensors") ||
 		op.Operand(0).Rank() != 3 || !op.Operand(0).Tensor().Static() || op.Operand(0).Shape().Len() == 0 {
 		return false
 	}
 	for i, v := range op.Operands() {
 		switch {
-		case i == 0 || i == passes.LSTMOutputState || i == passes.LSTMCellState:
-			if passes.IsRealConst(v) {
+		case i == 0 || i == passquant.LSTMOutputState || i == passquant.LSTMCellState:
+			if passquant.IsRealConst(v) {
 				return false
 			}
-		case i < passes.LSTMPeepholes || passes.LSTMBiases <= i && i < passes.LSTMProjection:
-			if !passes.IsRealConst(v) {
+		case i < passquant.LSTMPeepholes || passquant.LSTMBiases <= i && i < passquant.LSTMProjection:
+			if !passquant.IsRealConst(v) {
 				return false
 			}
 		case !v.IsNone():
@@ -39,7 +40,7 @@ func lstmAsLoop(e emitter, op *ir.Op) {
 	if !timeMajor {
 		x = e.named("time_major").swapFirstAxes(x)
 	}
-	steps, batch, units := x.Shape()[0], x.Shape()[1], op.Operand(passes.LSTMInputWeights).Shape()[0]
+	steps, batch, units := x.Shape()[0], x.Shape()[1], op.Operand(passquant.LSTMInputWeights).Shape()[0]
 	stacked := func(first int) *ir.Value {
 		var values []float32
 		for _, v := range op.Operands()[first : first+gates] {
@@ -47,13 +48,13 @@ func lstmAsLoop(e emitter, op *ir.Op) {
 		}
 		return e.constant(tensor.Of(values, slices.Concat([]int{gates * units}, op.Operand(first).Shape()[1:])...))
 	}
-	inputs := e.named("input_gates").dense(x, stacked(passes.LSTMInputWeights), stacked(passes.LSTMBiases))
-	recurrent, noBias := stacked(passes.LSTMRecurrentWeights), e.constant(tensor.New(tensor.Float32, gates*units))
+	inputs := e.named("input_gates").dense(x, stacked(passquant.LSTMInputWeights), stacked(passquant.LSTMBiases))
+	recurrent, noBias := stacked(passquant.LSTMRecurrentWeights), e.constant(tensor.New(tensor.Float32, gates*units))
 
 	state, sequence := ir.Tensor(ir.F32, batch, units), ir.Tensor(ir.F32, steps, batch, units)
 	carried := []ir.Type{ir.Tensor(ir.I32), state, state, sequence}
 	loop := e.named("loop").Op("tfl.while", carried, nil, e.integer(0),
-		e.reshape(op.Operand(passes.LSTMOutputState), batch, units), e.reshape(op.Operand(passes.LSTMCellState), batch, units),
+		e.reshape(op.Operand(passquant.LSTMOutputState), batch, units), e.reshape(op.Operand(passquant.LSTMCellState), batch, units),
 		e.constant(tensor.New(tensor.Float32, steps, batch, units)))
 	inside := func(part string) (emitter, []*ir.Value) {
 		block := loop.AddRegion().AddBlock(carried...)
@@ -80,7 +81,7 @@ func lstmAsLoop(e emitter, op *ir.Op) {
 	outputs := b.reshape(hidden, 1, batch, units)
 	if steps > 1 {
 		earlier := b.Value("tfl.slice", sequence.WithShape(steps-1, batch, units), nil, args[3], b.integers(1, 0, 0), b.integers(steps-1, batch, units))
-		outputs = b.Value("tfl.concatenation", sequence, ir.Attrs{"axis": ir.I32Attr(0), activationAttr: ir.StringAttr(noActivation)}, earlier, outputs)
+		outputs = b.Value("tfl.concatenation", sequence, ir.Attrs{"axis": ir.I32Attr(0), tfl.Activation: tfl.NoActivation}, earlier, outputs)
 	}
 	b.Op("tfl.yield", nil, nil, b.add(args[0], b.integer(1)), hidden, cell, outputs)
 

@@ -9,7 +9,8 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/generic"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -40,17 +41,17 @@ func newModel(module *ir.Op) (*model, error) {
 		return nil, err
 	}
 	module = fn.Parent()
-	for _, op := range passes.OpsOf(module) {
-		if slices.ContainsFunc(op.Results(), isQuantized) {
+	for _, op := range module.Inside() {
+		if slices.ContainsFunc(op.Results(), (*ir.Value).IsQuantized) {
 			return nil, fmt.Errorf("%w, at layer %q: start from its float form", ErrQuantized, op.Loc.Name)
 		}
-		if op.Is(passes.DequantizeOp) && op.Operand(0).Const() != nil {
-			op.Replace(passes.Const(ir.Before(op), toFloat32(op.Operand(0).Const())))
+		if op.Is(passquant.DequantizeOp) && op.Operand(0).Const() != nil {
+			op.Replace(passquant.Const(ir.Before(op), toFloat32(op.Operand(0).Const())))
 		} else if op.Is("tfl.densify") {
 			op.Replace(op.Operand(0))
 		}
 	}
-	passes.Sweep(module)
+	rewrite.EraseDead(module)
 	return &model{fn, map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}}, nil
 }
 
@@ -67,7 +68,7 @@ func flatten(module *ir.Op) (*ir.Op, error) {
 	}
 	// The numbers are those that a .tflite file gives to repeated names.
 	repeats := map[string]int{}
-	for _, op := range passes.OpsOf(entries[0]) {
+	for _, op := range entries[0].Inside() {
 		if name := op.Loc.Name; name != "" && !op.Has(ir.Constant) && len(op.Results()) > 0 {
 			if repeats[name]++; repeats[name] > 1 {
 				op.Loc.Name = fmt.Sprint(name, "_", repeats[name]-1)
@@ -102,7 +103,7 @@ func (m *model) clone() *model {
 // seen returns the range of a constant, or what calibration saw of any other value.
 func (m *model) seen(v *ir.Value) (quant.Range, bool) {
 	switch t := m.stats[v]; {
-	case passes.IsRealConst(v):
+	case passquant.IsRealConst(v):
 		return quant.Extent(tensor.Data[float32](v.Const())), true
 	case t != nil:
 		return t.Range(), t.Runs > 0
@@ -110,11 +111,6 @@ func (m *model) seen(v *ir.Value) (quant.Range, bool) {
 		return m.seen(v.Op().Operand(0))
 	}
 	return quant.Range{}, false
-}
-
-func isQuantized(v *ir.Value) bool {
-	_, ok := v.Quant()
-	return ok
 }
 
 // nameOf returns the name of the layer or the input that defines v.

@@ -4,8 +4,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -31,7 +32,7 @@ const (
 func (m *model) restateNorms() []normForms {
 	var all []normForms
 	var restated []*ir.Op
-	for _, op := range passes.OpsOf(m.fn) {
+	for _, op := range m.fn.Inside() {
 		if !op.Is("tfl.rsqrt") {
 			continue
 		}
@@ -41,7 +42,7 @@ func (m *model) restateNorms() []normForms {
 			all, restated = append(all, forms), append(restated, ir.After(forms.staged.Op()).Op(observeOp, nil, nil, forms.staged))
 		}
 	}
-	passes.Sweep(m.fn)
+	rewrite.EraseDead(m.fn)
 	for _, holder := range restated {
 		holder.Erase()
 	}
@@ -86,10 +87,10 @@ func (m *model) restate(n norm) normForms {
 		return forms
 	}
 	result := forms.direct
-	if !allEqual(n.gain, 1) || activated(n.result) && n.offset == nil {
+	if !allEqual(n.gain, 1) || tfl.Activated(n.result) && n.offset == nil {
 		result = e.named("scaled").mul(result, e.constant(n.gain))
 	}
-	if n.offset != nil && (!allEqual(n.offset, 0) || activated(n.result)) {
+	if n.offset != nil && (!allEqual(n.offset, 0) || tfl.Activated(n.result)) {
 		result = e.add(result, e.constant(n.offset))
 	}
 	finish(n.result, result)
@@ -105,7 +106,7 @@ func (n norm) foldIntoUsers() bool {
 		return t == nil || t.Len() == 1 || t.Len() == size && t.Shape()[t.Rank()-1] == size
 	}
 	users, ok := denseUsers(result, size)
-	if !ok || activated(n.result) || !perChannel(n.gain) || !perChannel(n.offset) {
+	if !ok || tfl.Activated(n.result) || !perChannel(n.gain) || !perChannel(n.offset) {
 		return false
 	}
 	sumsToZero := n.mean != nil && slices.Equal(n.axes, []int{result.Rank() - 1})
@@ -159,5 +160,5 @@ func (m *model) settleNorms(all []normForms) {
 			forms.direct.ReplaceUses(forms.staged)
 		}
 	}
-	passes.Sweep(m.fn)
+	rewrite.EraseDead(m.fn)
 }

@@ -4,9 +4,10 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -24,7 +25,7 @@ type norm struct {
 // matchNorm recognises a normalization from its rsqrt op.
 func matchNorm(rsqrt *ir.Op) (n norm, ok bool) {
 	sum := plain(rsqrt.Operand(0), "tfl.add")
-	if sum == nil || !passes.IsReal(rsqrt.Result(0)) {
+	if sum == nil || !passquant.IsReal(rsqrt.Result(0)) {
 		return n, false
 	}
 	n.rows = rsqrt.Result(0).Type
@@ -78,7 +79,7 @@ func squareOf(v *ir.Value) *ir.Value {
 
 // matchVariance takes mean((x − m)²), mean(x²) − m² with or without a floor at zero, and mean(x²).
 func (n *norm) matchVariance(v *ir.Value) bool {
-	if op := v.From("tfl.maximum"); op != nil && passes.IsRealConst(op.Operand(1)) && allEqual(op.Operand(1).Const(), 0) || v.From("tfl.relu") != nil {
+	if op := v.From("tfl.maximum"); op != nil && passquant.IsRealConst(op.Operand(1)) && allEqual(op.Operand(1).Const(), 0) || v.From("tfl.relu") != nil {
 		v = unshaped(v.Op().Operand(0))
 	}
 	var mean *ir.Value
@@ -165,7 +166,7 @@ func (n *norm) findResult(b *core.Builder, rsqrt *ir.Value) {
 			if p == nil {
 				continue
 			}
-			if !activated(op) && !slices.Contains(work, op.Result(0)) {
+			if !tfl.Activated(op) && !slices.Contains(work, op.Result(0)) {
 				work = append(work, op.Result(0))
 			}
 			if n.hasForm(b, *p) && op.Result(0).Type == n.x.Type && (n.result == nil || n.result.Before(op)) {
@@ -201,11 +202,11 @@ func (e expander) of(v *ir.Value) *polynomial {
 	p, ok := e.known[v]
 	switch {
 	case ok:
-	case passes.IsRealConst(v):
+	case passquant.IsRealConst(v):
 		p = &polynomial{e.b.Const(v.Const())}
 	case unshaped(v) == e.norm.mean && v.Type == e.norm.rows:
 		p = &polynomial{factorMean: e.b.Float(tensor.Float32, 1)}
-	case v.Op() != nil && !activated(v.Op()):
+	case v.Op() != nil && !tfl.Activated(v.Op()):
 		p = e.ofOp(v.Op())
 	}
 	e.known[v] = p

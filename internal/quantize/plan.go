@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -32,7 +33,7 @@ func newPlan(m *model, options Options) *plan {
 	for _, storage := range []tensor.DType{tensor.Int8, tensor.Int16} {
 		p.domains[storage] = newDomains(m, storage)
 	}
-	values := passes.Reals(defined(m.fn))
+	values := passquant.Reals(defined(m.fn))
 	for _, v := range values {
 		p.groups[v] = &group{[]*ir.Value{v}}
 	}
@@ -44,12 +45,12 @@ func newPlan(m *model, options Options) *plan {
 			p.join(append(sharers(use), v)...)
 		}
 	}
-	for _, op := range passes.OpsOf(m.fn) {
-		if passes.RuleOf(op).SameScale {
+	for _, op := range m.fn.Inside() {
+		if passquant.RuleOf(op).SameScale {
 			p.join(op.Results()...)
 		}
 	}
-	for _, op := range passes.OpsOf(m.fn) {
+	for _, op := range m.fn.Inside() {
 		p.limitRescaling(op)
 	}
 	return p
@@ -66,8 +67,8 @@ func sharers(use ir.Use) []*ir.Value {
 		return []*ir.Value{op.Result(i), op.Region(0).Entry().Arg(i), op.Region(1).Entry().Arg(i)}
 	case op.Is("tfl.if") && op != use.Op:
 		return []*ir.Value{op.Result(i)}
-	case passes.RuleOf(op).SameScale:
-		return passes.Reals(op.Results())
+	case passquant.RuleOf(op).SameScale:
+		return passquant.Reals(op.Results())
 	}
 	return nil
 }
@@ -126,7 +127,7 @@ func (p *plan) ownRange(v *ir.Value, storage tensor.DType) quant.Range {
 		return quant.Range{}
 	}
 	search := rangeSearch{Tensor: t, storage: storage, domain: p.domains[storage].of(v), whole: op == nil || needsPeaks(v)}
-	if op != nil && passes.IsLSTM(op) { // the kernel feeds its output back
+	if op != nil && passquant.IsLSTM(op) { // the kernel feeds its output back
 		search.domain, search.whole = everything, true
 	}
 	var r quant.Range
@@ -142,13 +143,13 @@ func (p *plan) ownRange(v *ir.Value, storage tensor.DType) quant.Range {
 	if op == nil {
 		return r
 	}
-	if clamp, ok := clamps[op.Str(activationAttr)]; ok {
+	if clamp, ok := clamps[op.Str(tfl.Activation)]; ok {
 		r = clamped(r, clamp)
 	}
 	// The samples need not have picked every entry of a table.
 	if op.Is("tfl.gather", "tfl.gather_nd", "tfl.select", "tfl.select_v2") {
 		for _, operand := range op.Operands() {
-			if entries, _ := p.seen(operand); passes.IsRealConst(operand) && clamped(entries, search.domain).Finite() {
+			if entries, _ := p.seen(operand); passquant.IsRealConst(operand) && clamped(entries, search.domain).Finite() {
 				r = r.Union(clamped(entries, search.domain))
 			}
 		}
@@ -171,7 +172,7 @@ const maxRescaling = 128
 // limitRescaling widens the range of a result that is nearly dead.
 func (p *plan) limitRescaling(op *ir.Op) {
 	storage := p.storageOf(op)
-	if storage == tensor.Float32 || len(op.Results()) != 1 || !passes.IsReal(op.Result(0)) {
+	if storage == tensor.Float32 || len(op.Results()) != 1 || !passquant.IsReal(op.Result(0)) {
 		return
 	}
 	steps := float64(int(1)<<storage.Bits() - 1)
@@ -183,7 +184,7 @@ func (p *plan) limitRescaling(op *ir.Op) {
 		return 2 * r.Reach() / steps
 	}
 	var finest float64
-	switch product := passes.RuleOf(op).Product; {
+	switch product := passquant.RuleOf(op).Product; {
 	case op.Is("tfl.add", "tfl.sub"):
 		finest = max(step(0), step(1))
 	case op.Is("tfl.mean", "tfl.sum"):
@@ -211,17 +212,17 @@ func (p *plan) typeOf(v *ir.Value, storage tensor.DType) ir.QuantType {
 	// If a kernel with a fixed output is the group's only source, that output needs no change.
 	var sources []*ir.Op
 	for _, member := range p.groups[v].values {
-		if op := owner(member); !passes.RuleOf(op).SameScale || slices.ContainsFunc(op.Operands(), passes.IsRealConst) {
+		if op := owner(member); !passquant.RuleOf(op).SameScale || slices.ContainsFunc(op.Operands(), passquant.IsRealConst) {
 			sources = append(sources, op)
 		}
 		if len(sources) > 1 {
 			break
 		}
 	}
-	if len(sources) == 1 && passes.RuleOf(sources[0]).IsFixed() {
-		return passes.RuleOf(sources[0]).FixedType(storage)
+	if len(sources) == 1 && passquant.RuleOf(sources[0]).IsFixed() {
+		return passquant.RuleOf(sources[0]).FixedType(storage)
 	}
-	return float32Scale(passes.ActivationType(storage, ir.PerTensor, p.rangeOf(v, storage)))
+	return float32Scale(passquant.ActivationType(storage, ir.PerTensor, p.rangeOf(v, storage)))
 }
 
 // float32Scale rounds a type's scale to what a .tflite file can hold.
@@ -236,10 +237,10 @@ func float32Scale(t ir.QuantType) ir.QuantType {
 // made returns the type in which v is computed, unless that is float.
 func (p *plan) made(v *ir.Value) (ir.QuantType, bool) {
 	switch op := owner(v); {
-	case passes.IsRealConst(v) || p.storageOf(op) == tensor.Float32:
+	case passquant.IsRealConst(v) || p.storageOf(op) == tensor.Float32:
 		return ir.QuantType{}, false
-	case passes.RuleOf(op).IsFixed():
-		return passes.RuleOf(op).FixedType(p.storageOf(op)), true
+	case passquant.RuleOf(op).IsFixed():
+		return passquant.RuleOf(op).FixedType(p.storageOf(op)), true
 	default:
 		return p.typeOf(v, p.storageOf(op)), true
 	}
@@ -259,15 +260,15 @@ func (p *plan) wanted(use ir.Use) (ir.QuantType, bool) {
 	if shared := sharers(use); len(shared) > 0 {
 		return p.typeOf(shared[0], storage), true
 	}
-	if passes.IsRealConst(v) {
+	if passquant.IsRealConst(v) {
 		r, _ := p.seen(v)
 		if op.Is(comparisons...) { // beyond the other operand's range, the size of a threshold makes no difference
 			other, _ := p.seen(op.Operand(1 - use.Index))
-			return passes.ActivationType(storage, ir.PerTensor, clamped(r, scaled(other.Lively().Symmetric(), 4))), true
+			return passquant.ActivationType(storage, ir.PerTensor, clamped(r, scaled(other.Lively().Symmetric(), 4))), true
 		}
-		return passes.ActivationType(storage, ir.PerTensor, r), op.Is(ir.ReturnOp) && r.Finite()
+		return passquant.ActivationType(storage, ir.PerTensor, r), op.Is(ir.ReturnOp) && r.Finite()
 	}
-	if product := passes.RuleOf(op).Product; product != nil && product.Weights == use.Index {
+	if product := passquant.RuleOf(op).Product; product != nil && product.Weights == use.Index {
 		return quant.Narrow(tensor.Int8).FitSymmetric(ir.PerTensor, p.rangeOf(v, storage)), true
 	}
 	if t, ok := p.made(v); ok && t.Storage == storage {
@@ -279,11 +280,11 @@ func (p *plan) wanted(use ir.Use) (ir.QuantType, bool) {
 // record writes the types into the program, as roundings of the float values.
 func (p *plan) record() {
 	made, wanted := map[*ir.Value]ir.QuantType{}, map[ir.Use]ir.QuantType{}
-	ops := passes.OpsOf(p.fn)
-	values := passes.Reals(defined(p.fn))
+	ops := p.fn.Inside()
+	values := passquant.Reals(defined(p.fn))
 	for _, op := range ops {
 		if op.Has(ir.Constant) {
-			values = append(values, passes.Reals(op.Results())...)
+			values = append(values, passquant.Reals(op.Results())...)
 		}
 		p.recordIntermediates(op)
 	}
@@ -298,18 +299,18 @@ func (p *plan) record() {
 		}
 	}
 	for _, v := range values {
-		uses, b := slices.Clone(v.Uses()), passes.Behind(v)
+		uses, b := slices.Clone(v.Uses()), passquant.Behind(v)
 		b.Loc.Name = nameOf(v)
 		forms := map[ir.QuantType]*ir.Value{}
 		if t, ok := made[v]; ok {
-			forms[t] = passes.Rounded(b, v, t, "")
+			forms[t] = passquant.Rounded(b, v, t, "")
 			v = forms[t]
 		}
 		b.Loc.Name += "/converted"
 		for _, use := range uses {
 			t, ok := wanted[use]
 			if ok && forms[t] == nil {
-				forms[t] = passes.Rounded(b, v, t, "")
+				forms[t] = passquant.Rounded(b, v, t, "")
 			}
 			if use.Op.SetOperand(use.Index, v); ok {
 				use.Op.SetOperand(use.Index, forms[t])

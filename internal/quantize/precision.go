@@ -8,7 +8,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -57,15 +57,15 @@ const (
 func setMode(op *ir.Op, mode Mode, reason string) {
 	op.SetAttr(modeAttr, ir.StringAttr(mode))
 	if op.SetAttr(reasonAttr, ir.StringAttr(reason)); mode == Float32 {
-		op.SetAttr(passes.KeepFloat, ir.StringAttr(reason))
+		op.SetAttr(passquant.KeepFloat, ir.StringAttr(reason))
 	} else {
-		op.SetAttr(passes.KeepFloat, nil)
+		op.SetAttr(passquant.KeepFloat, nil)
 	}
 }
 
 func clearModes(module *ir.Op) {
 	module.Walk(func(op *ir.Op) {
-		for _, name := range []string{modeAttr, reasonAttr, passes.KeepFloat} {
+		for _, name := range []string{modeAttr, reasonAttr, passquant.KeepFloat} {
 			if op.Attr(name) != nil {
 				op.SetAttr(name, nil)
 			}
@@ -75,7 +75,7 @@ func clearModes(module *ir.Op) {
 
 // isLayer reports whether op computes with real numbers.
 func isLayer(op *ir.Op) bool {
-	return !op.Has(ir.Constant) && !op.Has(ir.Terminator) && len(passes.Reals(op.Operands(), op.Results())) > 0
+	return !op.Has(ir.Constant) && !op.Has(ir.Terminator) && len(passquant.Reals(op.Operands(), op.Results())) > 0
 }
 
 const byName = "set by name"
@@ -89,7 +89,7 @@ func applyOverrides(root *ir.Op, overrides []Override) error {
 			return fmt.Errorf("the layer pattern %q: %w", override.Pattern, err)
 		}
 		matched := false
-		for _, op := range passes.OpsOf(root) {
+		for _, op := range root.Inside() {
 			if isLayer(op) && slices.ContainsFunc(namesOf(op), pattern.MatchString) {
 				op.Walk(func(inner *ir.Op) { setMode(inner, override.Mode, byName) })
 				matched = true
@@ -117,7 +117,7 @@ func namesOf(op *ir.Op) []string {
 
 // settleModes gives every layer a mode for which TFLite has a kernel.
 func (m *model) settleModes(usual Mode) {
-	for _, op := range passes.OpsOf(m.fn) {
+	for _, op := range m.fn.Inside() {
 		if !isLayer(op) {
 			continue
 		}
@@ -138,14 +138,14 @@ func (m *model) settleModes(usual Mode) {
 // inherited keeps a raised tensor as it is through the ops that only move it.
 func inherited(op *ir.Op, usual Mode) Mode {
 	modes := map[Mode]bool{}
-	for _, v := range passes.Reals(op.Operands()) {
+	for _, v := range passquant.Reals(op.Operands()) {
 		if v.Op() == nil || v.Op().Str(reasonAttr) == noKernel {
 			modes[usual] = true
 		} else if !v.Op().Has(ir.Constant) {
 			modes[Mode(v.Op().Str(modeAttr))] = true
 		}
 	}
-	if passes.RuleOf(op).SameScale && len(modes) == 1 {
+	if passquant.RuleOf(op).SameScale && len(modes) == 1 {
 		for mode := range modes {
 			if mode.activations() != usual.activations() && mode != "" {
 				return mode
@@ -159,17 +159,17 @@ const noKernel = "TFLite has no such integer kernel"
 
 // obstacle returns why op cannot run in a mode, or "".
 func (m *model) obstacle(op *ir.Op, mode Mode) string {
-	rule, storage := passes.RuleOf(op), mode.activations()
+	rule, storage := passquant.RuleOf(op), mode.activations()
 	switch {
 	case op.Is("tfl.while", "tfl.if"):
 		return ""
 	case !rule.Supports(storage) && (storage != tensor.Int8 || tableOperand(op) == nil),
-		passes.IsLSTM(op) && op.Str(activationAttr) != "TANH",
-		rule.Product != nil && rule.Product.Bias > 0 && !op.Operand(rule.Product.Bias).IsNone() && !passes.IsRealConst(op.Operand(rule.Product.Bias)),
-		rule.Product != nil && storage == tensor.Int16 && !passes.IsRealConst(op.Operand(rule.Product.Weights)):
+		passquant.IsLSTM(op) && op.Str(tfl.Activation) != "TANH",
+		rule.Product != nil && rule.Product.Bias > 0 && !op.Operand(rule.Product.Bias).IsNone() && !passquant.IsRealConst(op.Operand(rule.Product.Bias)),
+		rule.Product != nil && storage == tensor.Int16 && !passquant.IsRealConst(op.Operand(rule.Product.Weights)):
 		return noKernel
 	}
-	for _, v := range passes.Reals(op.Operands(), op.Results()) {
+	for _, v := range passquant.Reals(op.Operands(), op.Results()) {
 		switch r, ok := m.seen(v); {
 		case !ok:
 			return "no sample reached it"
@@ -182,16 +182,16 @@ func (m *model) obstacle(op *ir.Op, mode Mode) string {
 
 // hasConstantWeights reports whether op is a convolution or a fully connected layer whose weights and bias are constants.
 func hasConstantWeights(op *ir.Op) bool {
-	product := passes.RuleOf(op).Product
-	return product != nil && product.Bias > 0 && len(op.Results()) == 1 && passes.IsRealConst(op.Operand(product.Weights)) &&
+	product := passquant.RuleOf(op).Product
+	return product != nil && product.Bias > 0 && len(op.Results()) == 1 && passquant.IsRealConst(op.Operand(product.Weights)) &&
 		op.Operand(product.Weights).Rank() > product.Axis && op.Operand(product.Weights).Shape().Len() > 0 &&
-		(op.Operand(product.Bias).IsNone() || passes.IsRealConst(op.Operand(product.Bias)) &&
+		(op.Operand(product.Bias).IsNone() || passquant.IsRealConst(op.Operand(product.Bias)) &&
 			op.Operand(product.Bias).Shape().Len() == op.Operand(product.Weights).Shape()[product.Axis])
 }
 
 // biasOf returns a copy of the bias of an op that hasConstantWeights; zeros if it has none.
 func biasOf(op *ir.Op) []float32 {
-	product := passes.RuleOf(op).Product
+	product := passquant.RuleOf(op).Product
 	if bias := op.Operand(product.Bias); !bias.IsNone() {
 		return slices.Clone(tensor.Data[float32](bias.Const()))
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/stablehlo"
 	"github.com/quern-ml/quern/internal/lower/tfl"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -92,7 +91,7 @@ func extract(ops []*ir.Op, inputs, outputs []*ir.Value) *ir.Op {
 		copies[v] = fn.Body().Arg(i)
 	}
 	for _, op := range ops {
-		for _, v := range usedFromOutside(op) {
+		for _, v := range op.Inputs() {
 			if copies[v] == nil {
 				b.Insert(v.Op().Clone(copies))
 			}
@@ -107,23 +106,10 @@ func extract(ops []*ir.Op, inputs, outputs []*ir.Value) *ir.Op {
 	return fn
 }
 
-// usedFromOutside lists op's operands, and the values that its regions capture.
-func usedFromOutside(op *ir.Op) []*ir.Value {
-	var values []*ir.Value
-	op.Walk(func(inner *ir.Op) {
-		for _, v := range inner.Operands() {
-			if !v.Block().Parent().Within(op) {
-				values = append(values, v)
-			}
-		}
-	})
-	return values
-}
-
 // defined lists the arguments and results inside fn that are not constants, in an order that depends only on the program.
 func defined(fn *ir.Op) []*ir.Value {
 	values := fn.Body().Args()
-	for _, op := range passes.OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		for _, region := range op.Regions() {
 			for _, block := range region.Blocks() {
 				values = append(values, block.Args()...)

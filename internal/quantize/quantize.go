@@ -14,7 +14,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
@@ -196,7 +196,7 @@ func (j *job) calibrate() error {
 	if o.Method == Auto && o.Mode == Int8 {
 		m.equalize(stats.Samples)
 	}
-	passes.Sweep(m.fn)
+	rewrite.EraseDead(m.fn)
 	return nil
 }
 
@@ -292,13 +292,13 @@ func (j *job) attempt(m *model) (result attempt, err error) {
 
 func exceptions(fn *ir.Op, usual Mode) []Exception {
 	var list []Exception
-	for _, op := range passes.OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		if mode := Mode(op.Str(modeAttr)); isLayer(op) && mode != "" && mode != usual {
 			list = append(list, Exception{op.Loc.Name, op.Name(), mode, cmp.Or(op.Str(reasonAttr), "moves raised values")})
 		}
 	}
 	for _, other := range tfl.Entries(fn.Parent()) {
-		if other != fn && usual.Calibrated() && slices.ContainsFunc(passes.OpsOf(other), hasConstantWeights) {
+		if other != fn && usual.Calibrated() && slices.ContainsFunc(other.Inside(), hasConstantWeights) {
 			list = append(list, Exception{other.Symbol(), "signature", Float32, "the samples are for the first signature"})
 		}
 	}
@@ -313,34 +313,34 @@ func (j *job) lowerToIntegers(m *model) error {
 			return err
 		}
 	}
-	for _, op := range passes.OpsOf(m.fn) {
+	for _, op := range m.fn.Inside() {
 		if hasConstantWeights(op) && weightGrid(op).Storage == tensor.Int4 {
 			recordWeights(op, weightType(j.ctx, op, weightsOf(op), nil, o))
 		}
 	}
-	passes.Sweep(m.fn)
-	passes.Prepare(m.fn, passes.PrepareOptions{
+	rewrite.EraseDead(m.fn)
+	passquant.Prepare(m.fn, passquant.PrepareOptions{
 		Activations: o.Mode.activations(), WideBias: tensor.Int64, PerTensorDense: o.PerTensorDense, PostTraining: true,
 	})
-	if err := passes.Quantize(m.fn, passes.QuantizeOptions{}); err != nil {
+	if err := passquant.Quantize(m.fn, passquant.QuantizeOptions{}); err != nil {
 		return err
 	}
 	if err := tabulate(j.ctx, m.fn); err != nil {
 		return err
 	}
-	if err := passes.ModifyIO(m.fn, o.IO, o.IO); err != nil {
+	if err := passquant.ModifyIO(m.fn, o.IO, o.IO); err != nil {
 		return err
 	}
-	return passes.PostQuantize(m.fn, passes.PostOptions{FloatIO: true})
+	return passquant.PostQuantize(m.fn, passquant.PostOptions{FloatIO: true})
 }
 
 func (j *job) shrinkWeights(module *ir.Op) error {
 	return rewrite.EachFunc(func(fn *ir.Op) error {
 		return cmp.Or(
-			passes.PrepareDynamic(fn, passes.DynamicOptions{
-				Float16: j.options.Mode == Float16, PerTensorDense: j.options.PerTensorDense, MinElements: passes.DefaultMinElements,
+			passquant.PrepareDynamic(fn, passquant.DynamicOptions{
+				Float16: j.options.Mode == Float16, PerTensorDense: j.options.PerTensorDense, MinElements: passquant.DefaultMinElements,
 			}),
-			passes.Quantize(fn, passes.QuantizeOptions{Dynamic: true}),
-			passes.PostQuantize(fn, passes.PostOptions{FloatIO: true}))
+			passquant.Quantize(fn, passquant.QuantizeOptions{Dynamic: true}),
+			passquant.PostQuantize(fn, passquant.PostOptions{FloatIO: true}))
 	})(module)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -30,7 +30,7 @@ func separateStates(b *ir.Builder, op *ir.Op) bool {
 
 // filledState returns the use of v as a recurrent op's state, if v is a constant fill that serves only that.
 func filledState(v *ir.Value) (ir.Use, bool) {
-	if fill := v.From("tfl.fill"); fill != nil && passes.IsRealConst(fill.Operand(1)) && v.OnlyUser() != nil {
+	if fill := v.From("tfl.fill"); fill != nil && passquant.IsRealConst(fill.Operand(1)) && v.OnlyUser() != nil {
 		return v.Uses()[0], slices.Contains(tfl.StateOperands(v.OnlyUser()), v.Uses()[0].Index)
 	}
 	return ir.Use{}, false
@@ -39,11 +39,11 @@ func filledState(v *ir.Value) (ir.Use, bool) {
 // stateType returns the type of an operand that is the state of a recurrent op.
 func (p *plan) stateType(use ir.Use) (ir.QuantType, bool) {
 	switch op := use.Op; {
-	case passes.IsLSTM(op) && use.Index == passes.LSTMOutputState:
+	case passquant.IsLSTM(op) && use.Index == passquant.LSTMOutputState:
 		return p.made(op.Result(0))
-	case passes.IsLSTM(op) && use.Index == passes.LSTMCellState:
+	case passquant.IsLSTM(op) && use.Index == passquant.LSTMCellState:
 		return ir.Quant(tensor.Int16, math.Ldexp(1, cellBits-15), 0), true
-	case op.Is("tfl.svdf") && use.Index == passes.SVDFState:
+	case op.Is("tfl.svdf") && use.Index == passquant.SVDFState:
 		bound := productBound(op.Operand(1), p.rangeOf(op.Operand(0), tensor.Int8))
 		return quant.Narrow(tensor.Int16).FitSymmetric(ir.PerTensor, quant.Range{Max: bound}), true
 	}
@@ -52,19 +52,19 @@ func (p *plan) stateType(use ir.Use) (ir.QuantType, bool) {
 
 // recordIntermediates sets the five inner types that the integer LSTM kernel reads.
 func (p *plan) recordIntermediates(op *ir.Op) {
-	if !passes.IsLSTM(op) || p.storageOf(op) != tensor.Int8 {
+	if !passquant.IsLSTM(op) || p.storageOf(op) != tensor.Int8 {
 		return
 	}
 	set := func(name string, elem ir.Type) { op.SetAttr(name, ir.TypeAttr{Type: ir.Tensor(elem, 0)}) }
 	output, _ := p.made(op.Result(0))
-	if set(passes.LSTMHidden, output); !op.Operand(passes.LSTMProjection).IsNone() {
-		set(passes.LSTMHidden, quant.Calibrated(quant.Range{Min: -1, Max: 1}))
+	if set(passquant.LSTMHidden, output); !op.Operand(passquant.LSTMProjection).IsNone() {
+		set(passquant.LSTMHidden, quant.Calibrated(quant.Range{Min: -1, Max: 1}))
 	}
 	input, _ := p.seen(op.Operand(0))
-	for gate, name := range passes.LSTMGates {
-		if set(name, ir.F32); !op.Operand(passes.LSTMNorms + gate).IsNone() {
-			bound := productBound(op.Operand(passes.LSTMInputWeights+gate), input) +
-				productBound(op.Operand(passes.LSTMRecurrentWeights+gate), quant.Span(output))
+	for gate, name := range passquant.LSTMGates {
+		if set(name, ir.F32); !op.Operand(passquant.LSTMNorms + gate).IsNone() {
+			bound := productBound(op.Operand(passquant.LSTMInputWeights+gate), input) +
+				productBound(op.Operand(passquant.LSTMRecurrentWeights+gate), quant.Span(output))
 			set(name, quant.Calibrated(quant.Range{Min: -bound, Max: bound}))
 		}
 	}
@@ -72,7 +72,7 @@ func (p *plan) recordIntermediates(op *ir.Op) {
 
 // productBound returns the most that a row of weights can make of inputs in a range.
 func productBound(weights *ir.Value, input quant.Range) float64 {
-	if !passes.IsRealConst(weights) || channels(weights) < 1 {
+	if !passquant.IsRealConst(weights) || channels(weights) < 1 {
 		return input.Reach()
 	}
 	var bound float64

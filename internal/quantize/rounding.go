@@ -11,7 +11,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -35,7 +35,7 @@ func weightsOf(op *ir.Op) matrix {
 
 // weightType returns the type of a layer's weights w. importance, unless it is nil, weighs the error at each place of each row.
 func weightType(ctx context.Context, op *ir.Op, w matrix, importance func(row int) []float32, options Options) ir.QuantType {
-	grid, axis, rows := weightGrid(op), passes.RuleOf(op).Product.Axis, w
+	grid, axis, rows := weightGrid(op), passquant.RuleOf(op).Product.Axis, w
 	if options.PerTensorDense && op.Is("tfl.fully_connected") {
 		axis, rows, importance = ir.PerTensor, matrix{1, len(w.values), w.values}, nil
 	}
@@ -49,7 +49,7 @@ func weightType(ctx context.Context, op *ir.Op, w matrix, importance func(row in
 		}
 	})
 	t := grid.FitSymmetric(axis, ranges...)
-	if input, ok := passes.TypeOf(op.Operand(0)); ok {
+	if input, ok := passquant.TypeOf(op.Operand(0)); ok {
 		t = quant.MakeRoomForBias(t, input.Scale(), tensor.Of(biasOf(op)).Floats())
 	}
 	return float32Scale(t)
@@ -77,7 +77,7 @@ func clipRow(row, importance []float32, reach float64, top float32) quant.Range 
 }
 
 func recordWeights(op *ir.Op, t ir.QuantType) {
-	op.SetOperand(1, passes.Rounded(ir.Before(op), op.Operand(1), t, ""))
+	op.SetOperand(1, passquant.Rounded(ir.Before(op), op.Operand(1), t, ""))
 }
 
 // fitLayer replaces a layer's weights by values on a grid, whose type it returns. With the new weights and bias,

@@ -3,8 +3,9 @@ package quantize
 import (
 	"math"
 
+	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -25,9 +26,9 @@ var simplifications = []rewrite.Pattern{
 
 // expandForWideKernels does the same for ops that have only an 8-bit kernel.
 func (m *model) expandForWideKernels() {
-	for _, op := range passes.OpsOf(m.fn) {
+	for _, op := range m.fn.Inside() {
 		switch e := (emitter{ir.Before(op)}); {
-		case len(op.Results()) != 1 || !passes.IsReal(op.Result(0)):
+		case len(op.Results()) != 1 || !passquant.IsReal(op.Result(0)):
 		case op.Is("tfl.hard_swish"):
 			expandHardSwish(e, op)
 		case op.Is("tfl.squared_difference"):
@@ -48,7 +49,7 @@ func (m *model) expandForWideKernels() {
 
 func onReals(root string, change func(e emitter, op *ir.Op) bool) rewrite.Pattern {
 	return rewrite.Pattern{Root: root, Rewrite: func(b *ir.Builder, op *ir.Op) bool {
-		return passes.IsReal(op.Result(0)) && change(emitter{b}, op)
+		return passquant.IsReal(op.Result(0)) && change(emitter{b}, op)
 	}}
 }
 
@@ -75,9 +76,9 @@ func divAsMul(e emitter, op *ir.Op) bool {
 	x, y := op.Operand(0), op.Operand(1)
 	numerator, isScalar := scalarOf(x)
 	switch root := y.From("tfl.sqrt"); {
-	case passes.IsRealConst(y):
+	case passquant.IsRealConst(y):
 		return finish(op, e.mul(x, e.constant(mapped(y.Const(), func(_ int, y float32) float32 { return 1 / y }))))
-	case root != nil && numerator == 1 && !activated(op):
+	case root != nil && numerator == 1 && !tfl.Activated(op):
 		return finish(op, e.unary("tfl.rsqrt", root.Operand(0)))
 	case root != nil:
 		return finish(op, e.mul(x, e.named("rsqrt").unary("tfl.rsqrt", root.Operand(0))))
@@ -128,7 +129,7 @@ func scaleIntoBeta(_ emitter, op *ir.Op) bool {
 func useInvariantConstants(_ *ir.Builder, op *ir.Op) bool {
 	body, changed := op.Region(1).Entry(), false
 	for i, initial := range op.Operands() {
-		if passes.IsRealConst(initial) && i < len(body.Args()) && body.Last().Operand(i) == body.Arg(i) && len(body.Arg(i).Uses()) > 1 {
+		if passquant.IsRealConst(initial) && i < len(body.Args()) && body.Last().Operand(i) == body.Arg(i) && len(body.Arg(i).Uses()) > 1 {
 			body.Arg(i).ReplaceUsesIf(initial, func(use ir.Use) bool { return use != ir.Use{Op: body.Last(), Index: i} })
 			changed = true
 		}
@@ -139,7 +140,7 @@ func useInvariantConstants(_ *ir.Builder, op *ir.Op) bool {
 // hard_swish(x) → x × relu6(x + 3) × ⅙
 func expandHardSwish(e emitter, op *ir.Op) bool {
 	gate := e.named("gate").add(op.Operand(0), e.scalar(3))
-	gate.Op().SetAttr(activationAttr, ir.StringAttr("RELU6"))
+	gate.Op().SetAttr(tfl.Activation, ir.StringAttr("RELU6"))
 	return finish(op, e.mul(e.named("gated").mul(op.Operand(0), gate), e.scalar(1.0/6)))
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/pass/hloquant"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -51,7 +50,7 @@ func StableHLO(ctx context.Context, module *ir.Op, o Options) (*ir.Op, *Report, 
 // measureAggregators gives each aggregator of fn its range, and returns the samples on which to measure the error.
 func measureAggregators(ctx context.Context, fn *ir.Op, o Options, report *Report) (Data, error) {
 	stats, watched := &Statistics{Format: statisticsFormat, Version: statisticsVersion, Model: fingerprint(fn)}, map[*ir.Op]*Tensor{}
-	for _, op := range passes.OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		if op.Is(tf.Aggregator) {
 			watched[op] = &Tensor{Name: op.Str("id")}
 			stats.Tensors = append(stats.Tensors, watched[op])

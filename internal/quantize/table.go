@@ -6,7 +6,8 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -16,7 +17,7 @@ func tableOperand(op *ir.Op) *ir.Value {
 		_, isScalar := scalarOf(v)
 		return isScalar
 	})
-	if !op.Has(ir.Elementwise) || len(varying) != 1 || !passes.IsReal(varying[0]) || varying[0].Type != op.Result(0).Type {
+	if !op.Has(ir.Elementwise) || len(varying) != 1 || !passquant.IsReal(varying[0]) || varying[0].Type != op.Result(0).Type {
 		return nil
 	}
 	return varying[0]
@@ -25,12 +26,12 @@ func tableOperand(op *ir.Op) *ir.Value {
 // tabulate replaces each such op that has no int8 kernel by a table of its 256 results:
 // quantize(f(dequantize(x))) → gather(table, cast(x) + 128).
 func tabulate(ctx context.Context, fn *ir.Op) error {
-	for _, op := range passes.OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		if op.Block() == nil || Mode(op.Str(modeAttr)).activations() != tensor.Int8 || len(op.Results()) != 1 {
 			continue
 		}
 		x, quantize := tableOperand(op), op.Result(0).OnlyUser()
-		if x == nil || x.From(passes.DequantizeOp) == nil || !quantize.Is(passes.QuantizeOp) {
+		if x == nil || x.From(passquant.DequantizeOp) == nil || !quantize.Is(passquant.QuantizeOp) {
 			continue
 		}
 		stored := x.Op().Operand(0)
@@ -52,11 +53,11 @@ func tabulate(ctx context.Context, fn *ir.Op) error {
 			return err
 		}
 		e := emitter{ir.Before(op)}
-		table := passes.QConst(e.named("table").Builder, ir.Dense(quant.Quantize(results[0].Reshape(256), out)), out)
+		table := passquant.QConst(e.named("table").Builder, ir.Dense(quant.Quantize(results[0].Reshape(256), out)), out)
 		index := e.named("stored").Value("tfl.cast", stored.Tensor().WithElem(ir.I32), nil, stored)
 		index = e.named("index").add(index, e.integer(128))
 		quantize.Replace(e.gather(table, index, quantize.Result(0).Type))
 	}
-	passes.Sweep(fn)
+	rewrite.EraseDead(fn)
 	return nil
 }

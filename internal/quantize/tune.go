@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
-	passes "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
+	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -22,7 +23,7 @@ type tuner struct {
 
 func tunable(op *ir.Op) bool {
 	return hasConstantWeights(op) && !op.Is("tfl.transpose_conv") && Mode(op.Str(modeAttr)).Calibrated() &&
-		op.Operand(0).From(passes.DequantizeOp) != nil
+		op.Operand(0).From(passquant.DequantizeOp) != nil
 }
 
 // tune rounds the weights of the layers in fn's top block, whose activations' types are recorded.
@@ -42,7 +43,7 @@ func tune(ctx context.Context, fn *ir.Op, samples []Sample, options Options) err
 		}
 		if last := len(stretches) - 1; !op.Has(ir.Constant) && !op.Has(ir.Terminator) {
 			stretches[last] = append(stretches[last], op)
-			for _, v := range usedFromOutside(op) {
+			for _, v := range op.Inputs() {
 				lastUse[v] = last
 			}
 		}
@@ -61,7 +62,7 @@ func tune(ctx context.Context, fn *ir.Op, samples []Sample, options Options) err
 
 // separable reports whether fn can run in stretches: all its state must pass between its ops as tensors.
 func separable(fn *ir.Op) bool {
-	return !slices.ContainsFunc(passes.OpsOf(fn), func(op *ir.Op) bool {
+	return !slices.ContainsFunc(fn.Inside(), func(op *ir.Op) bool {
 		return op.Is("tfl.call_once", "func.call") ||
 			slices.ContainsFunc(op.Results(), func(v *ir.Value) bool { return v.DType() == tensor.Invalid && !v.IsNone() })
 	})
@@ -73,7 +74,7 @@ func (t *tuner) advance(ops []*ir.Op, usedLater func(*ir.Value) bool) error {
 	}
 	var inputs, outputs []*ir.Value
 	for _, op := range ops {
-		for _, v := range usedFromOutside(op) {
+		for _, v := range op.Inputs() {
 			if t.exact[v] != nil && !slices.Contains(inputs, v) {
 				inputs = append(inputs, v)
 			}
@@ -81,12 +82,12 @@ func (t *tuner) advance(ops []*ir.Op, usedLater func(*ir.Value) bool) error {
 		outputs = append(outputs, slices.DeleteFunc(slices.Clone(op.Results()), func(v *ir.Value) bool { return !usedLater(v) })...)
 	}
 	exact := extract(ops, inputs, outputs)
-	for _, op := range passes.OpsOf(exact) {
-		if op.Is(passes.DequantizeOp) {
+	for _, op := range exact.Inside() {
+		if op.Is(passquant.DequantizeOp) {
 			op.Replace(op.Operand(0).Op().Operand(0))
 		}
 	}
-	passes.Sweep(exact)
+	rewrite.EraseDead(exact)
 	if layer := ops[0]; tunable(layer) {
 		x := layer.Operand(0)
 		weights, err := fitLayer(t.algebra, layer, t.exact[x], t.rounded[x], t.options)

@@ -170,7 +170,7 @@ func (t *tracer) compile(options Options) {
 	room := options.MaxBytes
 	for _, v := range t.outputs {
 		if room -= v.Shape().Len() * v.DType().Size(); room < 0 {
-			core.Failf("the outputs are over the memory limit of %d MB", options.MaxBytes>>20)
+			fail.With("the outputs are over the memory limit of %d MB", options.MaxBytes>>20)
 		}
 	}
 	var err error

@@ -26,9 +26,6 @@ type Builder struct {
 	Count int
 }
 
-// Failf abandons the op being built.
-func Failf(format string, args ...any) { fail.With(format, args...) }
-
 // Input returns a symbolic value.
 func Input(dtype tensor.DType, shape tensor.Shape) *ir.Value {
 	return new(ir.Block).AddArg(ir.Tensor(ir.Scalar(dtype), shape...))
@@ -69,7 +66,7 @@ func (b *Builder) Iota(dtype tensor.DType, n int) *ir.Value {
 func (b *Builder) Alloc(dtype tensor.DType, shape ...int) *tensor.Tensor {
 	const tableRoom = 1 << 12 // a rule's own tables may be this many times MaxComputed
 	if b.CheckSize(dtype, shape); b.skips(tensor.Shape(shape).Len() / tableRoom) {
-		Failf("a constant of shape %v is too large to compute for its shape alone", shape)
+		fail.With("a constant of shape %v is too large to compute for its shape alone", shape)
 	}
 	return tensor.New(dtype, shape...)
 }
@@ -85,11 +82,11 @@ func (b *Builder) CheckSize(dtype tensor.DType, shape tensor.Shape) {
 	}
 	switch {
 	case size == 0:
-		Failf("the value is not a tensor of numbers or strings")
+		fail.With("the value is not a tensor of numbers or strings")
 	case slices.ContainsFunc(shape, func(extent int) bool { return extent < 0 }):
-		Failf("shape %v has a negative extent", []int(shape))
+		fail.With("shape %v has a negative extent", []int(shape))
 	case shape.Len() > b.MaxBytes/size || slices.ContainsFunc(shape, func(extent int) bool { return extent > b.MaxBytes }):
-		Failf("a %v tensor of shape %v is over the memory limit of %d MB", dtype, shape, b.MaxBytes>>20)
+		fail.With("a %v tensor of shape %v is over the memory limit of %d MB", dtype, shape, b.MaxBytes>>20)
 	}
 }
 
@@ -101,7 +98,7 @@ func (b *Builder) Tuple(items ...*ir.Value) *ir.Value {
 // Items returns the values that a Tuple groups.
 func Items(tuple *ir.Value) []*ir.Value {
 	if tuple.From(Tuple) == nil {
-		Failf("expected a tuple or a list")
+		fail.With("expected a tuple or a list")
 	}
 	return tuple.Op().Operands()
 }
@@ -109,7 +106,7 @@ func Items(tuple *ir.Value) []*ir.Value {
 // Axis returns an axis of v, counting from the end if it is negative.
 func Axis(v *ir.Value, axis int) int {
 	if rank := v.Rank(); axis < -rank || axis >= rank {
-		Failf("axis %d is out of range for shape %v", axis, v.Shape())
+		fail.With("axis %d is out of range for shape %v", axis, v.Shape())
 	} else if axis < 0 {
 		return axis + rank
 	}
@@ -139,7 +136,7 @@ func (b *Builder) emit(kind Kind, dtype tensor.DType, shape tensor.Shape, attrs 
 func sameDType(values ...*ir.Value) tensor.DType {
 	for _, v := range values[1:] {
 		if v.DType() != values[0].DType() {
-			Failf("the operands' types differ: %v and %v", values[0].DType(), v.DType())
+			fail.With("the operands' types differ: %v and %v", values[0].DType(), v.DType())
 		}
 	}
 	return values[0].DType()
@@ -147,14 +144,14 @@ func sameDType(values ...*ir.Value) tensor.DType {
 
 func wantInteger(what string, v *ir.Value) {
 	if !v.DType().IsInteger() {
-		Failf("%s must be integers, not %v", what, v.DType())
+		fail.With("%s must be integers, not %v", what, v.DType())
 	}
 }
 
 func wantPerAxis(x *ir.Value, lists ...[]int) {
 	for _, list := range lists {
 		if len(list) != x.Rank() {
-			Failf("%v needs one entry for each axis of shape %v", list, x.Shape())
+			fail.With("%v needs one entry for each axis of shape %v", list, x.Shape())
 		}
 	}
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -52,7 +53,7 @@ func (b *Builder) Min(x, y *ir.Value) *ir.Value { return b.Binary(Min, x, y) }
 // Select returns x where the condition holds and y elsewhere. All three broadcast.
 func (b *Builder) Select(condition, x, y *ir.Value) *ir.Value {
 	if condition.DType() != tensor.Bool {
-		Failf("the condition must be bool, not %v", condition.DType())
+		fail.With("the condition must be bool, not %v", condition.DType())
 	}
 	return b.emit(Select, sameDType(x, y), broadcastAll(condition, x, y), nil, condition, x, y)
 }
@@ -63,7 +64,7 @@ func (b *Builder) Convert(x *ir.Value, dtype tensor.DType) *ir.Value {
 		return x
 	}
 	if x.DType() == tensor.String || dtype == tensor.String {
-		Failf("cannot convert %v to %v", x.DType(), dtype)
+		fail.With("cannot convert %v to %v", x.DType(), dtype)
 	}
 	return b.emit(Convert, dtype, x.Shape(), nil, x)
 }
@@ -93,7 +94,7 @@ func (b *Builder) Requantize(x, scale, zero *ir.Value, dtype tensor.DType, least
 // Lookup returns table[x − least], where x is an 8-bit integer, least is its type's least value and table has 256 entries.
 func (b *Builder) Lookup(x, table *ir.Value) *ir.Value {
 	if !x.DType().IsInteger() || x.DType().Bits() != 8 || !table.Shape().Equal(tensor.Shape{256}) {
-		Failf("a lookup takes 8-bit integers and a table of 256 entries")
+		fail.With("a lookup takes 8-bit integers and a table of 256 entries")
 	}
 	return b.emit(Lookup, table.DType(), x.Shape(), nil, x, table)
 }
@@ -109,14 +110,14 @@ func (b *Builder) Bitcast(x *ir.Value, dtype tensor.DType) *ir.Value {
 	case from < to && len(shape) > 0 && shape[len(shape)-1]*from == to:
 		shape = shape[:len(shape)-1]
 	case from != to || to == 0:
-		Failf("cannot read %v%v as %v", x.DType(), shape, dtype)
+		fail.With("cannot read %v%v as %v", x.DType(), shape, dtype)
 	}
 	return b.emit(Bitcast, dtype, shape, nil, x)
 }
 
 func wantAffine(typesFit bool, scale *ir.Value, scaleType tensor.DType, zero *ir.Value) {
 	if !typesFit || scale.DType() != scaleType || zero.DType() != tensor.Int32 {
-		Failf("the types do not suit quantization")
+		fail.With("the types do not suit quantization")
 	}
 }
 
@@ -125,7 +126,7 @@ func broadcastAll(values ...*ir.Value) tensor.Shape {
 	for _, v := range values[1:] {
 		joint, ok := tensor.Broadcast(shape, v.Shape())
 		if !ok {
-			Failf("shapes %v and %v do not broadcast", shape, v.Shape())
+			fail.With("shapes %v and %v do not broadcast", shape, v.Shape())
 		}
 		shape = joint
 	}

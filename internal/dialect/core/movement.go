@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -16,7 +17,7 @@ func (b *Builder) Reshape(x *ir.Value, shape ...int) *ir.Value {
 		full[open] = x.Shape().Len() / max(full.Len(), 1)
 	}
 	if full.Len() != x.Shape().Len() {
-		Failf("cannot reshape %v to %v", x.Shape(), shape)
+		fail.With("cannot reshape %v to %v", x.Shape(), shape)
 	}
 	if inner := x.From(Reshape); inner != nil {
 		x = inner.Operand(0)
@@ -30,7 +31,7 @@ func (b *Builder) Reshape(x *ir.Value, shape ...int) *ir.Value {
 // Broadcast stretches x to a shape as NumPy does.
 func (b *Builder) Broadcast(x *ir.Value, shape ...int) *ir.Value {
 	if joint, ok := tensor.Broadcast(x.Shape(), shape); !ok || !joint.Equal(shape) {
-		Failf("cannot broadcast %v to %v", x.Shape(), shape)
+		fail.With("cannot broadcast %v to %v", x.Shape(), shape)
 	}
 	if x.Shape().Len() == tensor.Shape(shape).Len() {
 		return b.Reshape(x, shape...)
@@ -42,7 +43,7 @@ func (b *Builder) Broadcast(x *ir.Value, shape ...int) *ir.Value {
 func (b *Builder) Transpose(x *ir.Value, perm ...int) *ir.Value {
 	wantPerAxis(x, perm)
 	if !dims.IsPermutation(perm, x.Rank()) {
-		Failf("%v is not a permutation", perm)
+		fail.With("%v is not a permutation", perm)
 	}
 	shape := dims.Pick(x.Shape(), perm)
 	if dims.KeepsOrder(x.Shape(), perm) {
@@ -69,7 +70,7 @@ func (b *Builder) Slice(x *ir.Value, starts, sizes, steps []int) *ir.Value {
 		first, last := starts[axis], starts[axis]+(sizes[axis]-1)*steps[axis]
 		tooFar := sizes[axis] > extent || steps[axis] == 0 || steps[axis] > extent || steps[axis] < -extent
 		if sizes[axis] > 0 && (tooFar || min(first, last) < 0 || max(first, last) >= extent) {
-			Failf("a slice of %v from %v in steps of %v is outside shape %v", sizes, starts, steps, x.Shape())
+			fail.With("a slice of %v from %v in steps of %v is outside shape %v", sizes, starts, steps, x.Shape())
 		}
 	}
 	if !slices.ContainsFunc(steps, func(step int) bool { return step != 1 }) && tensor.Shape(sizes).Len() > 0 {
@@ -190,12 +191,12 @@ func blockStarts(x, starts *ir.Value, sizes []int) []int {
 	wantInteger("start indices", starts)
 	wantPerAxis(x, sizes)
 	if starts.Shape().Len() != x.Rank() {
-		Failf("%d start indices do not suit shape %v", starts.Shape().Len(), x.Shape())
+		fail.With("%d start indices do not suit shape %v", starts.Shape().Len(), x.Shape())
 	}
 	var known []int
 	for axis, extent := range x.Shape() {
 		if sizes[axis] > extent {
-			Failf("a block of shape %v does not fit in %v", sizes, x.Shape())
+			fail.With("a block of shape %v does not fit in %v", sizes, x.Shape())
 		}
 		if t := starts.Const(); t != nil {
 			known = append(known, int(min(max(t.Float(axis), 0), float64(extent-sizes[axis]))))
@@ -207,7 +208,7 @@ func blockStarts(x, starts *ir.Value, sizes []int) []int {
 // Concat joins the parts along an axis. Attribute: "axis".
 func (b *Builder) Concat(axis int, parts ...*ir.Value) *ir.Value {
 	if len(parts) == 0 {
-		Failf("there is nothing to concatenate")
+		fail.With("there is nothing to concatenate")
 	}
 	axis = Axis(parts[0], axis)
 	shape := slices.Clone(parts[0].Shape())
@@ -216,7 +217,7 @@ func (b *Builder) Concat(axis int, parts ...*ir.Value) *ir.Value {
 	for _, part := range parts {
 		s := part.Shape()
 		if len(s) != len(shape) || !s[:axis].Equal(shape[:axis]) || !s[axis+1:].Equal(shape[axis+1:]) {
-			Failf("cannot concatenate shapes %v and %v along axis %d", parts[0].Shape(), s, axis)
+			fail.With("cannot concatenate shapes %v and %v along axis %d", parts[0].Shape(), s, axis)
 		}
 		shape[axis] += s[axis]
 		if inner := part.From(Concat); inner != nil && inner.Int("axis") == axis && len(inner.Operands()) < maxFlattened {
@@ -261,12 +262,12 @@ func (b *Builder) Gather(x, indices *ir.Value, axis, batch int) *ir.Value {
 	axis = Axis(x, axis)
 	from, at := x.Shape(), indices.Shape()
 	if batch < 0 || batch > axis || batch > len(at) || !from[:batch].Equal(at[:batch]) {
-		Failf("shapes %v and %v do not share %d batch axes before axis %d", from, at, batch, axis)
+		fail.With("shapes %v and %v do not share %d batch axes before axis %d", from, at, batch, axis)
 	}
 	shape := slices.Concat(from[:axis], at[batch:], from[axis+1:])
 	if known := indices.Const(); known != nil && known.Len() == 1 {
 		if index := known.Int(0); index < 0 || index >= int64(from[axis]) {
-			Failf("index %d is out of range for an axis of %d", index, from[axis])
+			fail.With("index %d is out of range for an axis of %d", index, from[axis])
 		}
 		return b.Reshape(b.SliceAxis(x, axis, int(known.Int(0)), 1), shape...)
 	}
@@ -278,7 +279,7 @@ func (b *Builder) Gather(x, indices *ir.Value, axis, batch int) *ir.Value {
 func (b *Builder) Scatter(x, indices, updates *ir.Value, combine Kind) *ir.Value {
 	wantInteger("indices", indices)
 	if x.Rank() < 1 || indices.Rank() != 1 || !updates.Shape().Equal(slices.Concat(indices.Shape(), x.Shape()[1:])) {
-		Failf("updates of shape %v at indices of shape %v do not suit shape %v", updates.Shape(), indices.Shape(), x.Shape())
+		fail.With("updates of shape %v at indices of shape %v do not suit shape %v", updates.Shape(), indices.Shape(), x.Shape())
 	}
 	return b.emit(Scatter, sameDType(x, updates), x.Shape(), ir.Attrs{"combine": ir.StringAttr(combine)}, x, indices, updates)
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -23,7 +24,7 @@ func (p Product) check(x, w *ir.Value, attrs ir.Attrs) tensor.DType {
 	}
 	if !x.DType().IsInteger() || !w.DType().IsInteger() || !p.Sum.IsInteger() {
 		if sameDType(x, w) != p.Sum || p.XZero != 0 || p.WZero != 0 {
-			Failf("a product of %v takes no zero point and gives no %v", x.DType(), p.Sum)
+			fail.With("a product of %v takes no zero point and gives no %v", x.DType(), p.Sum)
 		}
 	}
 	return p.Sum
@@ -33,7 +34,7 @@ func (p Product) check(x, w *ir.Value, attrs ir.Attrs) tensor.DType {
 func (b *Builder) MatMul(x, w *ir.Value, transposed bool, p Product) *ir.Value {
 	xs, ws := x.Shape(), w.Shape()
 	if len(xs) < 2 || len(ws) < 2 {
-		Failf("cannot multiply matrices of shapes %v and %v", xs, ws)
+		fail.With("cannot multiply matrices of shapes %v and %v", xs, ws)
 	}
 	depth, columns := ws[len(ws)-2], ws[len(ws)-1]
 	if transposed {
@@ -41,7 +42,7 @@ func (b *Builder) MatMul(x, w *ir.Value, transposed bool, p Product) *ir.Value {
 	}
 	batch, ok := tensor.Broadcast(xs[:len(xs)-2], ws[:len(ws)-2])
 	if !ok || xs[len(xs)-1] != depth {
-		Failf("cannot multiply matrices of shapes %v and %v", xs, ws)
+		fail.With("cannot multiply matrices of shapes %v and %v", xs, ws)
 	}
 	attrs := ir.Attrs{"transposed": ir.BoolAttr(transposed)}
 	return b.emit(MatMul, p.check(x, w, attrs), append(batch, xs[len(xs)-2], columns), attrs, x, w)
@@ -53,7 +54,7 @@ func (b *Builder) Conv(x, w *ir.Value, window Window, p Product) *ir.Value {
 	xs, ws := x.Shape(), w.Shape()
 	last := len(xs) - 1
 	if last < 1 || len(ws) != len(xs) || ws[last] == 0 || xs[last] == 0 || xs[last]%ws[last] != 0 || ws[0]%(xs[last]/ws[last]) != 0 {
-		Failf("a filter of shape %v does not suit an input of shape %v", ws, xs)
+		fail.With("a filter of shape %v does not suit an input of shape %v", ws, xs)
 	}
 	places, attrs := window.slide(xs[1:last], ws[1:last])
 	return b.emit(Conv, p.check(x, w, attrs), slices.Concat(xs[:1], places, ws[:1]), attrs, x, w)
@@ -62,7 +63,7 @@ func (b *Builder) Conv(x, w *ir.Value, window Window, p Product) *ir.Value {
 // FFT is the complex discrete Fourier transform along the last axis. The inverse divides by the length. Attribute: "inverse".
 func (b *Builder) FFT(x *ir.Value, inverse bool) *ir.Value {
 	if !x.DType().IsComplex() || x.Rank() < 1 {
-		Failf("a Fourier transform takes complex vectors, not %v%v", x.DType(), x.Shape())
+		fail.With("a Fourier transform takes complex vectors, not %v%v", x.DType(), x.Shape())
 	}
 	if x.Shape()[x.Rank()-1] == 1 {
 		return x

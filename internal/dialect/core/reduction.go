@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -55,7 +56,7 @@ func (b *Builder) ArgSort(x *ir.Value, descending bool) *ir.Value {
 func (b *Builder) ArgSortFirst(x *ir.Value, descending bool, count int) *ir.Value {
 	last := Axis(x, -1)
 	if count < 0 || count > x.Shape()[last] {
-		Failf("cannot take the top %d of %d entries", count, x.Shape()[last])
+		fail.With("cannot take the top %d of %d entries", count, x.Shape()[last])
 	}
 	return b.emit(ArgSort, tensor.Int32, append(slices.Clone(x.Shape()[:last]), count), ir.Attrs{"descending": ir.BoolAttr(descending)}, x)
 }

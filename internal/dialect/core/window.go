@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -29,7 +30,7 @@ func (w Window) slide(extents, taps []int) ([]int, ir.Attrs) {
 			list = slices.Repeat([]int{neutral}, len(extents))
 		}
 		if len(list) != len(extents) {
-			Failf("%s %v needs %d entries", name, list, len(extents))
+			fail.With("%s %v needs %d entries", name, list, len(extents))
 		}
 		attrs[name] = ir.I64Array(list...)
 		return list
@@ -58,6 +59,6 @@ func padded(extent, low, high, spread int) int {
 // wantExtent also bounds n from above, so that products of two such numbers cannot overflow.
 func wantExtent(what string, n, least int) {
 	if n < least || n > math.MaxInt32 {
-		Failf("%s of %d is out of range", what, n)
+		fail.With("%s of %d is out of range", what, n)
 	}
 }

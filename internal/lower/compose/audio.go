@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -14,7 +15,7 @@ import (
 func Spectrogram(b *core.Builder, x *ir.Value, size, stride int, squared bool) *ir.Value {
 	samples := WantRank("the audio", x, 2)[0]
 	if size < 2 || stride < 1 {
-		core.Failf("cannot move a window of %d in steps of %d", size, stride)
+		fail.With("cannot move a window of %d in steps of %d", size, stride)
 	}
 	frames := max(samples-size+stride, 0) / stride
 	starts := b.Mul(b.Iota(tensor.Int32, frames), b.Int(tensor.Int32, stride))
@@ -42,7 +43,7 @@ type MelBank struct {
 func (m MelBank) weights(b *core.Builder, bins int) *tensor.Tensor {
 	width := m.Rate / 2 / float64(bins-1)
 	if m.Channels < 1 || bins < 2 || !(m.Rate > 0 && m.Lowest >= 0 && m.Lowest < m.Highest && m.Highest/width < float64(bins)) {
-		core.Failf("%d filters from %v to %v Hz do not suit %d bins at a rate of %v", m.Channels, m.Lowest, m.Highest, bins, m.Rate)
+		fail.With("%d filters from %v to %v Hz do not suit %d bins at a rate of %v", m.Channels, m.Lowest, m.Highest, bins, m.Rate)
 	}
 	mel := func(hertz float64) float64 { return math.Log1p(hertz / 700) }
 	weights := b.Alloc(tensor.Float32, bins, m.Channels)
@@ -60,7 +61,7 @@ func MFCC(b *core.Builder, power *ir.Value, bank MelBank, count int) *ir.Value {
 	const floor = 1e-12
 	weights := bank.weights(b, WantRank("the spectrogram", power, 3)[2])
 	if count < 1 || count > bank.Channels {
-		core.Failf("cannot take %d coefficients from %d filters", count, bank.Channels)
+		fail.With("cannot take %d coefficients from %d filters", count, bank.Channels)
 	}
 	energy := b.MatMul(b.Unary(core.Sqrt, power), b.Const(weights), false, core.Product{})
 	cosines, n := b.Alloc(tensor.Float32, count, bank.Channels), float64(bank.Channels)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -12,7 +13,7 @@ import (
 // Slice takes a block at begin. A size of −1 reaches the end of its axis.
 func Slice(b *core.Builder, x *ir.Value, begin, sizes []int) *ir.Value {
 	if len(begin) != x.Rank() || len(sizes) != x.Rank() {
-		core.Failf("a slice of %v from %v does not suit shape %v", sizes, begin, x.Shape())
+		fail.With("a slice of %v from %v does not suit shape %v", sizes, begin, x.Shape())
 	}
 	sizes = slices.Clone(sizes)
 	for axis, size := range sizes {
@@ -49,12 +50,12 @@ func StridedSlice(b *core.Builder, x *ir.Value, s Subscript) *ir.Value {
 func (s Subscript) Resolve(extents tensor.Shape) (starts, sizes, steps, shape []int) {
 	n := len(s.Begin)
 	if len(s.End) != n || len(s.Strides) != n || n > 31 {
-		core.Failf("begin %v, end %v and strides %v do not make a subscript", s.Begin, s.End, s.Strides)
+		fail.With("begin %v, end %v and strides %v do not make a subscript", s.Begin, s.End, s.Strides)
 	}
 	count := func(mask int) int { return bits.OnesCount(uint(mask & (1<<n - 1))) }
 	spare := len(extents) - n + count(s.EllipsisMask|s.NewAxisMask)
 	if spare < 0 || count(s.EllipsisMask) > 1 {
-		core.Failf("the subscript has too many entries or ellipses for shape %v", extents)
+		fail.With("the subscript has too many entries or ellipses for shape %v", extents)
 	}
 	starts, sizes, steps = make([]int, len(extents)), slices.Clone(extents), slices.Repeat([]int{1}, len(extents))
 	axis := 0
@@ -82,7 +83,7 @@ func (s Subscript) index(i, extent int) int {
 		index = 0
 	}
 	if index < -extent || index >= extent {
-		core.Failf("index %d is out of range for an axis of %d", index, extent)
+		fail.With("index %d is out of range for an axis of %d", index, extent)
 	}
 	return (index + extent) % extent
 }
@@ -91,7 +92,7 @@ func (s Subscript) span(i, extent int) (start, size int) {
 	step := s.Strides[i]
 	start, end := 0, extent
 	if step == 0 {
-		core.Failf("a stride is 0")
+		fail.With("a stride is 0")
 	} else if step < 0 {
 		start, end = extent-1, -1
 	}
@@ -145,7 +146,7 @@ func ScatterND(b *core.Builder, x, indices, updates *ir.Value, combine core.Kind
 func flatten(b *core.Builder, x, indices *ir.Value) (rows, at *ir.Value) {
 	depth, shape := indices.Shape()[core.Axis(indices, -1)], x.Shape()
 	if depth > len(shape) || !indices.DType().IsInteger() {
-		core.Failf("indices %v%v do not suit shape %v", indices.DType(), indices.Shape(), shape)
+		fail.With("indices %v%v do not suit shape %v", indices.DType(), indices.Shape(), shape)
 	}
 	if depth == 1 {
 		return x, Squeeze(b, indices, -1)
@@ -187,7 +188,7 @@ func SelectRows(b *core.Builder, condition, x, y *ir.Value) *ir.Value {
 func ReverseSequence(b *core.Builder, x, lengths *ir.Value, axis, batch int) *ir.Value {
 	axis, batch = core.Axis(x, axis), core.Axis(x, batch)
 	if axis == batch || !lengths.Shape().Equal(x.Shape()[batch:batch+1]) {
-		core.Failf("lengths of shape %v do not suit axes %d and %d of shape %v", lengths.Shape(), batch, axis, x.Shape())
+		fail.With("lengths of shape %v do not suit axes %d and %d of shape %v", lengths.Shape(), batch, axis, x.Shape())
 	}
 	places := b.Iota(tensor.Int64, x.Shape()[axis])
 	mirrored := b.Sub(b.Sub(ExpandDims(b, b.Convert(lengths, tensor.Int64), 1), b.Like(places, 1)), places)
@@ -209,7 +210,7 @@ func MatrixSetDiag(b *core.Builder, x, diagonal *ir.Value) *ir.Value {
 	axis := core.Axis(x, -2)
 	rows, columns := x.Shape()[axis], x.Shape()[axis+1]
 	if !diagonal.Shape().Equal(slices.Concat(x.Shape()[:axis], []int{min(rows, columns)})) {
-		core.Failf("a diagonal of shape %v does not suit shape %v", diagonal.Shape(), x.Shape())
+		fail.With("a diagonal of shape %v does not suit shape %v", diagonal.Shape(), x.Shape())
 	}
 	across := -1
 	if rows > columns {

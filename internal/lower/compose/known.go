@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -11,7 +12,7 @@ import (
 // Range returns start, start + delta, … up to but without limit.
 func Range(b *core.Builder, start, limit, delta *tensor.Tensor) *ir.Value {
 	if start.Len() != 1 || limit.Len() != 1 || delta.Len() != 1 {
-		core.Failf("a range takes three scalars")
+		fail.With("a range takes three scalars")
 	}
 	steps := (limit.Float(0) - start.Float(0)) / delta.Float(0)
 	switch start.DType() {
@@ -21,7 +22,7 @@ func Range(b *core.Builder, start, limit, delta *tensor.Tensor) *ir.Value {
 		steps = float64(limit.Int(0)-start.Int(0)) / delta.Float(0)
 	}
 	if !(steps >= 0 && steps < math.MaxInt32) {
-		core.Failf("cannot count from %v to %v in steps of %v", start.Float(0), limit.Float(0), delta.Float(0))
+		fail.With("cannot count from %v to %v in steps of %v", start.Float(0), limit.Float(0), delta.Float(0))
 	}
 	counts := b.Iota(start.DType(), int(math.Ceil(steps)))
 	return b.Add(b.Const(start.Reshape()), b.Mul(counts, b.Const(delta.Reshape())))

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -97,7 +98,7 @@ func LogSoftmax(b *core.Builder, x *ir.Value) *ir.Value {
 func LocalResponseNorm(b *core.Builder, x *ir.Value, radius int, bias, alpha, beta float64) *ir.Value {
 	last := core.Axis(x, -1)
 	if radius < 0 {
-		core.Failf("the radius %d is negative", radius)
+		fail.With("the radius %d is negative", radius)
 	}
 	taps, pad := slices.Repeat([]int{1}, x.Rank()), make([]int, x.Rank())
 	pad[last] = min(radius, x.Shape()[last])
@@ -109,7 +110,7 @@ func LocalResponseNorm(b *core.Builder, x *ir.Value, radius int, bias, alpha, be
 // FakeQuant rounds x to the grid of a quantized type whose range is least…greatest, moved so that zero is on the grid.
 func FakeQuant(b *core.Builder, x, least, greatest *ir.Value, bits int, narrow bool) *ir.Value {
 	if bits < 2 || bits > 16 {
-		core.Failf("cannot quantize to %d bits", bits)
+		fail.With("cannot quantize to %d bits", bits)
 	}
 	first, last := 0.0, float64(int(1)<<bits-1)
 	if narrow {

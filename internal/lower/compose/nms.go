@@ -5,7 +5,7 @@ import (
 	"container/heap"
 	"math"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 )
 
 // Suppression holds the settings of non-max suppression.
@@ -19,7 +19,7 @@ type Suppression struct {
 // Select returns the indices and final scores of the boxes to keep, best first. A box is two opposite corners: y, x, y, x.
 func (s Suppression) Select(boxes, scores []float32) (kept []int, keptScores []float32) {
 	if len(boxes) != 4*len(scores) || s.Limit < 0 || s.Sigma < 0 {
-		core.Failf("cannot keep %d of %d boxes with %d scores and a sigma of %v", s.Limit, len(boxes)/4, len(scores), s.Sigma)
+		fail.With("cannot keep %d of %d boxes with %d scores and a sigma of %v", s.Limit, len(boxes)/4, len(scores), s.Sigma)
 	}
 	var queue candidates
 	for i, score := range scores {

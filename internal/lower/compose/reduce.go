@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -67,7 +68,7 @@ func TopK(b *core.Builder, x *ir.Value, k int) (values, indices *ir.Value) {
 // that row's number. The ids' shape starts x's. An entry with a negative id is dropped.
 func SegmentReduce(b *core.Builder, combine core.Kind, x, ids, empty *ir.Value, count int) *ir.Value {
 	if ids.Rank() > x.Rank() || !x.Shape()[:ids.Rank()].Equal(ids.Shape()) || count < 0 {
-		core.Failf("%d segments with ids of shape %v do not suit shape %v", count, ids.Shape(), x.Shape())
+		fail.With("%d segments with ids of shape %v do not suit shape %v", count, ids.Shape(), x.Shape())
 	}
 	row, n := x.Shape()[ids.Rank():], ids.Shape().Len()
 	ids = b.Convert(b.Reshape(ids, n), tensor.Int64)
@@ -80,7 +81,7 @@ func SegmentReduce(b *core.Builder, combine core.Kind, x, ids, empty *ir.Value, 
 // Bucketize returns, as int32, how many of the sorted boundaries each element has reached.
 func Bucketize(b *core.Builder, x *ir.Value, boundaries []float64) *ir.Value {
 	if !slices.IsSorted(boundaries) {
-		core.Failf("the boundaries are not sorted")
+		fail.With("the boundaries are not sorted")
 	}
 	x = ExpandDims(b, b.Convert(x, tensor.Float64), -1)
 	below := b.Binary(core.Less, x, b.Const(tensor.FromFloats(tensor.Float64, boundaries...)))

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -40,7 +41,7 @@ func (s Sampling) Source(i, from, to int) float32 {
 func CheckResize(b *core.Builder, x *ir.Value, size []int) {
 	s := WantRank("the image", x, 4)
 	if len(size) != 2 || min(size[0], size[1], s[1], s[2]) < 1 {
-		core.Failf("cannot resize shape %v to %v", s, size)
+		fail.With("cannot resize shape %v to %v", s, size)
 	}
 	b.CheckSize(x.DType(), tensor.Shape{s[0], size[0], size[1], s[3]})
 }

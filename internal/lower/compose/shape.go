@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -25,7 +26,7 @@ func Along(b *core.Builder, vector *ir.Value, axis, rank int) *ir.Value {
 func ExpandDims(b *core.Builder, x *ir.Value, axis int) *ir.Value {
 	rank := x.Rank() + 1
 	if axis < -rank || axis >= rank {
-		core.Failf("cannot insert axis %d into shape %v", axis, x.Shape())
+		fail.With("cannot insert axis %d into shape %v", axis, x.Shape())
 	}
 	return b.Reshape(x, slices.Insert(slices.Clone(x.Shape()), (axis+rank)%rank, 1)...)
 }
@@ -35,7 +36,7 @@ func Squeeze(b *core.Builder, x *ir.Value, axes ...int) *ir.Value {
 	dropped := make([]bool, x.Rank())
 	for _, axis := range axes {
 		if axis = core.Axis(x, axis); x.Shape()[axis] != 1 {
-			core.Failf("cannot squeeze axis %d of shape %v", axis, x.Shape())
+			fail.With("cannot squeeze axis %d of shape %v", axis, x.Shape())
 		}
 		dropped[axis] = true
 	}
@@ -74,7 +75,7 @@ func Stack(b *core.Builder, axis int, parts ...*ir.Value) *ir.Value {
 // Unstack returns the count entries along an axis.
 func Unstack(b *core.Builder, x *ir.Value, axis, count int) []*ir.Value {
 	if x.Shape()[core.Axis(x, axis)] != count {
-		core.Failf("axis %d of shape %v does not have %d entries", axis, x.Shape(), count)
+		fail.With("axis %d of shape %v does not have %d entries", axis, x.Shape(), count)
 	}
 	parts := make([]*ir.Value, count)
 	for i := range parts {
@@ -87,7 +88,7 @@ func Unstack(b *core.Builder, x *ir.Value, axis, count int) []*ir.Value {
 func Split(b *core.Builder, x *ir.Value, axis, count int) []*ir.Value {
 	extent := x.Shape()[core.Axis(x, axis)]
 	if count < 1 || extent%count != 0 {
-		core.Failf("cannot split axis %d of shape %v into %d equal parts", axis, x.Shape(), count)
+		fail.With("cannot split axis %d of shape %v into %d equal parts", axis, x.Shape(), count)
 	}
 	return SplitSizes(b, x, axis, slices.Repeat([]int{extent / count}, count))
 }
@@ -100,7 +101,7 @@ func SplitSizes(b *core.Builder, x *ir.Value, axis int, sizes []int) []*ir.Value
 	}
 	open := slices.Index(sizes, -1)
 	if rest < 0 || rest > 0 && open < 0 {
-		core.Failf("cannot split axis %d of shape %v into sizes %v", axis, x.Shape(), sizes)
+		fail.With("cannot split axis %d of shape %v into sizes %v", axis, x.Shape(), sizes)
 	}
 	parts, start := make([]*ir.Value, len(sizes)), 0
 	for i, size := range sizes {
@@ -116,7 +117,7 @@ func SplitSizes(b *core.Builder, x *ir.Value, axis int, sizes []int) []*ir.Value
 // Tile repeats x along each axis.
 func Tile(b *core.Builder, x *ir.Value, multiples []int) *ir.Value {
 	if len(multiples) != x.Rank() {
-		core.Failf("the multiples %v do not suit shape %v", multiples, x.Shape())
+		fail.With("the multiples %v do not suit shape %v", multiples, x.Shape())
 	}
 	var spaced, stretched, shape []int
 	for axis, extent := range x.Shape() {
@@ -132,7 +133,7 @@ func Tile(b *core.Builder, x *ir.Value, multiples []int) *ir.Value {
 // Pairs splits a table [axes 2] of paddings, none negative, into those before and after each axis.
 func Pairs(table []int, axes int) (low, high []int) {
 	if len(table) != 2*axes || slices.ContainsFunc(table, func(n int) bool { return n < 0 }) {
-		core.Failf("%v is not a pair of counts for each of %d axes", table, axes)
+		fail.With("%v is not a pair of counts for each of %d axes", table, axes)
 	}
 	return dims.Unzip(table)
 }
@@ -147,7 +148,7 @@ func MirrorPad(b *core.Builder, x *ir.Value, low, high []int, symmetric bool) *i
 		if reach := max(low[axis], high[axis]); reach == 0 {
 			continue
 		} else if reach > extent-edge {
-			core.Failf("cannot mirror %d entries of an axis of %d", reach, extent)
+			fail.With("cannot mirror %d entries of an axis of %d", reach, extent)
 		}
 		before := b.Reverse(b.SliceAxis(x, axis, edge, low[axis]), axis)
 		after := b.Reverse(b.SliceAxis(x, axis, extent-edge-high[axis], high[axis]), axis)
@@ -159,7 +160,7 @@ func MirrorPad(b *core.Builder, x *ir.Value, low, high []int, symmetric bool) *i
 // WantRank fails unless x has the given rank, and returns its shape.
 func WantRank(what string, x *ir.Value, rank int) tensor.Shape {
 	if x.Rank() != rank {
-		core.Failf("%s must have %d axes, not shape %v", what, rank, x.Shape())
+		fail.With("%s must have %d axes, not shape %v", what, rank, x.Shape())
 	}
 	return x.Shape()
 }
@@ -168,7 +169,7 @@ func WantRank(what string, x *ir.Value, rank int) tensor.Shape {
 func SpaceToDepth(b *core.Builder, x *ir.Value, block int) *ir.Value {
 	s := WantRank("the input", x, 4)
 	if block < 1 || s[1]%block != 0 || s[2]%block != 0 {
-		core.Failf("blocks of %d do not divide shape %v", block, s)
+		fail.With("blocks of %d do not divide shape %v", block, s)
 	}
 	x = b.Reshape(x, s[0]*s[1]/block, block, s[2]/block, block*s[3])
 	return b.Reshape(b.Transpose(x, 0, 2, 1, 3), s[0], s[1]/block, s[2]/block, block*block*s[3])
@@ -178,7 +179,7 @@ func SpaceToDepth(b *core.Builder, x *ir.Value, block int) *ir.Value {
 func DepthToSpace(b *core.Builder, x *ir.Value, block int) *ir.Value {
 	s := WantRank("the input", x, 4)
 	if block < 1 || s[3]%block != 0 || s[3]/block%block != 0 {
-		core.Failf("blocks of %d do not divide the channels of shape %v", block, s)
+		fail.With("blocks of %d do not divide the channels of shape %v", block, s)
 	}
 	x = b.Reshape(x, s[0]*s[1], s[2], block, s[3]/block)
 	return b.Reshape(b.Transpose(x, 0, 2, 1, 3), s[0], s[1]*block, s[2]*block, s[3]/block/block)
@@ -192,7 +193,7 @@ func SpaceToBatch(b *core.Builder, x, fill *ir.Value, block, paddings []int) *ir
 	split, shape := []int{s[0]}, slices.Clone(s)
 	for i, size := range block {
 		if s[1+i]%size != 0 {
-			core.Failf("blocks of %v do not divide the padded shape %v", block, s)
+			fail.With("blocks of %v do not divide the padded shape %v", block, s)
 		}
 		split = append(split, s[1+i]/size, size)
 		shape[0], shape[1+i] = shape[0]*size, s[1+i]/size
@@ -206,7 +207,7 @@ func BatchToSpace(b *core.Builder, x *ir.Value, block, crops []int) *ir.Value {
 	low, high := spatialPairs(x, block, crops)
 	s, n, places := x.Shape(), len(block), tensor.Shape(block).Len()
 	if s[0]%places != 0 {
-		core.Failf("blocks of %v do not divide the batch of shape %v", block, s)
+		fail.With("blocks of %v do not divide the batch of shape %v", block, s)
 	}
 	perm, shape := []int{n}, slices.Clone(s)
 	shape[0] /= places
@@ -224,7 +225,7 @@ func BatchToSpace(b *core.Builder, x *ir.Value, block, crops []int) *ir.Value {
 
 func spatialPairs(x *ir.Value, block, table []int) (low, high []int) {
 	if len(block) >= x.Rank() || slices.ContainsFunc(block, func(size int) bool { return size < 1 }) {
-		core.Failf("blocks of %v do not suit shape %v", block, x.Shape())
+		fail.With("blocks of %v do not suit shape %v", block, x.Shape())
 	}
 	low, high = Pairs(table, len(block))
 	rest := make([]int, x.Rank()-1-len(block))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -23,7 +24,7 @@ func Window(padding string, extents, taps, strides, dilations []int) core.Window
 		dilations = slices.Repeat([]int{1}, n)
 	}
 	if len(taps) != n || len(strides) != n || len(dilations) != n || n > 0 && slices.Min(slices.Concat(taps, strides, dilations)) < 1 {
-		core.Failf("a window of %v with strides %v and dilations %v cannot slide over %v", taps, strides, dilations, extents)
+		fail.With("a window of %v with strides %v and dilations %v cannot slide over %v", taps, strides, dilations, extents)
 	}
 	w := core.Window{Strides: strides, Dilations: dilations, Low: make([]int, n), High: make([]int, n)}
 	switch padding {
@@ -33,7 +34,7 @@ func Window(padding string, extents, taps, strides, dilations []int) core.Window
 			w.Low[i], w.High[i] = dims.SamePadding(extent, taps[i], strides[i], dilations[i])
 		}
 	default:
-		core.Failf("the padding %q is neither SAME nor VALID", padding)
+		fail.With("the padding %q is neither SAME nor VALID", padding)
 	}
 	return w
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
@@ -71,13 +70,13 @@ func check(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 
 func expect(got, want *tensor.Tensor, near tolerance) {
 	if got.DType() != want.DType() || !got.Shape().Equal(want.Shape()) {
-		core.Failf("fails: got %v, want %v", got, want)
+		fail.With("fails: got %v, want %v", got, want)
 	}
 	x, y := realParts(got), realParts(want)
 	for i := range x.Len() {
 		if !near(x, y, i) {
 			at := i / (x.Len() / got.Len())
-			core.Failf("fails at element %d: got %s, want %s", at, describe(got, at), describe(want, at))
+			fail.With("fails at element %d: got %s, want %s", at, describe(got, at), describe(want, at))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/tensor"
@@ -68,7 +69,7 @@ func processID(c *lower.Context, _ *ir.Op, _ []*ir.Value) *ir.Value { return c.I
 func collective(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	members := append(op.Ints("replica_groups"), op.Ints("source_target_pairs")...)
 	if slices.ContainsFunc(members, func(id int) bool { return id > 0 }) {
-		core.Failf("needs more than one process")
+		fail.With("needs more than one process")
 	}
 	if op.Is("stablehlo.collective_permute") && len(members) == 0 {
 		return []*ir.Value{c.Const(c.Alloc(in[0].DType(), in[0].Shape()...))}
@@ -98,7 +99,7 @@ func customCall(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 			for i, v := range in[1:] {
 				message = strings.ReplaceAll(message, fmt.Sprintf("{%d}", i), strconv.Itoa(c.KnownInt(v)))
 			}
-			core.Failf("%s", message)
+			fail.With("%s", message)
 		}
 		return nil
 	default:
@@ -107,6 +108,6 @@ func customCall(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 			return nil
 		}
 	}
-	core.Failf("calls %q, which is not supported", op.Str("call_target_name"))
+	fail.With("calls %q, which is not supported", op.Str("call_target_name"))
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -105,7 +106,7 @@ func binary(c *lower.Context, kind core.Kind, x, y *ir.Value) *ir.Value {
 func compare(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	kind := Comparisons[hlo.EnumOf(op, "comparison_direction")]
 	if kind == "" {
-		core.Failf("has no comparison direction")
+		fail.With("has no comparison direction")
 	}
 	return c.Binary(kind, comparisonKey(c, op, in[0]), comparisonKey(c, op, in[1]))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -29,7 +30,7 @@ func newAddressing(c *lower.Context, numbers hlo.Indexing, indices *ir.Value, sh
 		indices = compose.MoveAxis(&c.Builder, indices, numbers.VectorAxis, indices.Rank()-1)
 	}
 	if len(sizes) != len(shape) || indices.Shape()[indices.Rank()-1] != len(numbers.Map) {
-		core.Failf("indices of shape %v for axes %v and windows of %v do not suit shape %v", indices.Shape(), numbers.Map, sizes, shape)
+		fail.With("indices of shape %v for axes %v and windows of %v do not suit shape %v", indices.Shape(), numbers.Map, sizes, shape)
 	}
 	a := addressing{Indexing: numbers, indices: indices, shape: shape, sizes: sizes, batch: indices.Shape()[:indices.Rank()-1]}
 	for axis := range shape {
@@ -45,7 +46,7 @@ func newAddressing(c *lower.Context, numbers hlo.Indexing, indices *ir.Value, sh
 func (a addressing) rows(c *lower.Context, clamp bool) *ir.Value {
 	extents := tensor.Shape(dims.Pick(a.shape, a.indexed))
 	if extents.Len() >= math.MaxInt32 {
-		core.Failf("shape %v is too large to index", a.shape)
+		fail.With("shape %v is too large to index", a.shape)
 	}
 	shape := slices.Concat(a.batch, dims.Pick(a.sizes, a.indexed))
 	count := func(axis int) *ir.Value {
@@ -160,7 +161,7 @@ func scatter(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	}
 	sizes, windowed := slices.Repeat([]int{1}, len(shape)), dims.Others(len(shape), numbers.Collapsed, numbers.OperandBatch)
 	if len(windowed) != len(numbers.Window) || updates[0].Rank() < len(windowed) {
-		core.Failf("updates of shape %v with window axes %v do not suit shape %v", updates[0].Shape(), numbers.Window, shape)
+		fail.With("updates of shape %v with window axes %v do not suit shape %v", updates[0].Shape(), numbers.Window, shape)
 	}
 	for i, axis := range windowed {
 		sizes[axis] = updates[0].Shape()[numbers.Window[i]]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/tensor"
@@ -91,7 +92,7 @@ func beneath(perm, list []int) []int {
 		return nil
 	}
 	if len(list) != len(perm) {
-		core.Failf("%v needs %d entries", list, len(perm))
+		fail.With("%v needs %d entries", list, len(perm))
 	}
 	return dims.Pick(list, dims.Inverse(perm))
 }
@@ -116,7 +117,7 @@ func onStored(rule single) lower.Rule {
 		for i, v := range in {
 			joint, ok := tensor.Broadcast(shape, v.Shape())
 			if !ok {
-				core.Failf("shapes %v and %v do not match", shape, v.Shape())
+				fail.With("shapes %v and %v do not match", shape, v.Shape())
 			}
 			shape, in[i] = joint, unstretched(c, v)
 		}

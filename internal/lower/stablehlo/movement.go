@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -59,7 +60,7 @@ func constantLike(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	if n, ok := op.Attr("value").(ir.IntAttr); ok {
 		value = c.Const(tensor.Scalar(n.Value).Convert(resultType(op)))
 	} else if _, ok := op.Attr("value").(ir.FloatAttr); !ok {
-		core.Failf("has a value that is not a real number")
+		fail.With("has a value that is not a real number")
 	}
 	return stretch(c, op, value, in[0].Shape())
 }
@@ -96,7 +97,7 @@ func slice(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	sizes := make([]int, len(starts))
 	for axis, step := range steps {
 		if step < 1 {
-			core.Failf("has a stride of %d", step)
+			fail.With("has a stride of %d", step)
 		}
 		sizes[axis] = (limits[axis] - starts[axis] + step - 1) / step
 	}

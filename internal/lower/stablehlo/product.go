@@ -42,7 +42,7 @@ func contract(c *lower.Context, op *ir.Op, x, w *ir.Value, d hlo.Dot) *ir.Value 
 	xFree, wFree := dims.Others(len(xs), d.LHSBatch, d.LHSContract), dims.Others(len(ws), d.RHSBatch, d.RHSContract)
 	batch, rows, columns := dims.Pick(xs, d.LHSBatch), dims.Pick(xs, xFree), dims.Pick(ws, wFree)
 	if !slices.Equal(batch, dims.Pick(ws, d.RHSBatch)) || !slices.Equal(dims.Pick(xs, d.LHSContract), dims.Pick(ws, d.RHSContract)) {
-		core.Failf("cannot multiply shapes %v and %v", xs, ws)
+		fail.With("cannot multiply shapes %v and %v", xs, ws)
 	}
 	matrices := func(v *ir.Value, batch, rows, columns []int) *ir.Value {
 		size := func(axes []int) int { return tensor.Shape(dims.Pick(v.Shape(), axes)).Len() }
@@ -73,7 +73,7 @@ func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		var kept []byte
 		for axis, label := range []byte(labels) {
 			if len(labels) != x.Rank() || strings.Count(labels, string(label)) > 1 {
-				core.Failf("%q needs one distinct letter for each axis of shape %v", labels, x.Shape())
+				fail.With("%q needs one distinct letter for each axis of shape %v", labels, x.Shape())
 			}
 			if strings.IndexByte(needed, label) < 0 {
 				axes = append(axes, axis)

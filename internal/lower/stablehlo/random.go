@@ -4,8 +4,8 @@ import (
 	"math/bits"
 	"math/rand/v2"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -18,7 +18,7 @@ func rng(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	a, b, out := c.Known(in[0]), c.Known(in[1]), c.Alloc(op.Result(0).DType(), c.KnownInts(in[2])...)
 	normal := hlo.EnumOf(op, "rng_distribution") == "NORMAL"
 	if !normal && !(a.Float(0) < b.Float(0)) {
-		core.Failf("the range from %v to %v is empty", a.Float(0), b.Float(0))
+		fail.With("the range from %v to %v is empty", a.Float(0), b.Float(0))
 	}
 	for i := range out.Len() {
 		switch {
@@ -39,7 +39,7 @@ func rng(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 func rngBits(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	state, out := c.Known(in[0]).Clone(), c.Alloc(op.Result(1).DType(), op.Result(1).Shape()...)
 	if state.DType().Bits() != 64 || state.Len() < 2 {
-		core.Failf("the state must hold a 64-bit key and counter, not %v", state)
+		fail.With("the state must hold a 64-bit key and counter, not %v", state)
 	}
 	key, counter := state.Bits(0), state.Bits(1)
 	generate := func() []uint32 { return compose.Philox(key, counter, state.Bits(2%state.Len())) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -17,7 +18,7 @@ func listOr(op *ir.Op, name string, n, neutral int) []int {
 		return slices.Repeat([]int{neutral}, n)
 	}
 	if len(list) != n {
-		core.Failf("%s needs %d entries, not %d", name, n, len(list))
+		fail.With("%s needs %d entries, not %d", name, n, len(list))
 	}
 	return list
 }

@@ -1,7 +1,7 @@
 package tf
 
 import (
-	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 )
@@ -47,7 +47,7 @@ func holds(c *lower.Context, condition *ir.Value) bool {
 // chosen takes the last branch for an index out of range.
 func chosen(c *lower.Context, index *ir.Value, count int) int {
 	if count == 0 {
-		core.Failf("has no branch")
+		fail.With("has no branch")
 	}
 	if i := c.KnownInt(index); i >= 0 && i < count {
 		return i

@@ -50,7 +50,7 @@ func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	case 2:
 		return contract(b, e, terms[0], terms[1]).arrange(b, e.Output)
 	}
-	core.Failf("takes one or two operands, not %d", len(terms))
+	fail.With("takes one or two operands, not %d", len(terms))
 	return nil
 }
 
@@ -76,7 +76,7 @@ func sumOut(b *core.Builder, x labelled, needed []rune) labelled {
 func contract(b *core.Builder, e tf.Equation, x, y labelled) labelled {
 	batch, rows, depth, columns := e.Product()
 	if !x.extents(depth).Equal(y.extents(depth)) {
-		core.Failf("cannot contract extents %v with %v", x.extents(depth), y.extents(depth))
+		fail.With("cannot contract extents %v with %v", x.extents(depth), y.extents(depth))
 	}
 	matrices := func(v labelled, first, second []rune) *ir.Value {
 		return b.Reshape(v.arrange(b, batch, first, second), append(v.extents(batch), v.extents(first).Len(), v.extents(second).Len())...)

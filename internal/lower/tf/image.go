@@ -180,7 +180,7 @@ var suppressionRules = multiple{
 		}
 		s := compose.Suppression{Limit: c.KnownInt(in[2]), MaxIoU: settings[0], MinScore: settings[1], Sigma: settings[2]}
 		if in[0].Shape().Len() != 4*in[1].Shape().Len() {
-			core.Failf("boxes of shape %v do not suit scores of shape %v", in[0].Shape(), in[1].Shape())
+			fail.With("boxes of shape %v do not suit scores of shape %v", in[0].Shape(), in[1].Shape())
 		}
 		kept, keptScores := s.Select(floats(in[0]), floats(in[1]))
 		results := []*ir.Value{compose.Ints(&c.Builder, tensor.Int32, kept...), c.Convert(c.Const(tensor.Of(keptScores)), in[1].DType())}

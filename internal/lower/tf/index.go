@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -144,7 +145,7 @@ func dynamicStitch(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 	}
 	rows, count := c.Concat(0, parts...), slices.Max(append(places, -1))+1
 	if slices.Min(append(places, 0)) < 0 {
-		core.Failf("an index is negative")
+		fail.With("an index is negative")
 	}
 	// A row that nothing fills may hold anything: here, the first.
 	sources := c.Alloc(tensor.Int32, count)

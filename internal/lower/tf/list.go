@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -29,7 +30,7 @@ func (l list) value(c *lower.Context) *ir.Value {
 
 func (l list) resized(c *lower.Context, length int) list {
 	if length < 0 || length > maxListLength {
-		core.Failf("a list cannot have %d items", length)
+		fail.With("a list cannot have %d items", length)
 	}
 	l.items = append(l.items, slices.Repeat([]*ir.Value{c.Tuple()}, max(length-len(l.items), 0))...)[:length]
 	return l
@@ -37,7 +38,7 @@ func (l list) resized(c *lower.Context, length int) list {
 
 func (l list) check(index int) int {
 	if index < 0 || index >= len(l.items) {
-		core.Failf("index %d is out of range for a list of %d", index, len(l.items))
+		fail.With("index %d is out of range for a list of %d", index, len(l.items))
 	}
 	return index
 }
@@ -54,7 +55,7 @@ func (l list) blank(c *lower.Context, dtype tensor.DType, declared *ir.Value) *i
 			return zeros(&c.Builder, dtype, shape...)
 		}
 	}
-	core.Failf("reads a list that has no item and no full element shape")
+	fail.With("reads a list that has no item and no full element shape")
 	return nil
 }
 

@@ -3,7 +3,6 @@ package tf
 import (
 	"slices"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfrt"
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
@@ -18,7 +17,7 @@ func mapFn(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	lists, shared := slices.Clone(in[1:1+len(op.Results())]), in[1+len(op.Results()):]
 	body := region.Entry()
 	if count > maxListLength || len(body.Args()) != 2*len(lists)+2+len(shared) {
-		core.Failf("has too many iterations, or a body with the wrong number of arguments")
+		fail.With("has too many iterations, or a body with the wrong number of arguments")
 	}
 	args := make([][]*ir.Value, max(count, 0))
 	for i := range args {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -87,7 +88,7 @@ func diagonalOffset(c *lower.Context, in []*ir.Value) int {
 	}
 	k := slices.Compact(c.KnownInts(in[0]))
 	if len(k) != 1 {
-		core.Failf("a band of diagonals %v is not supported, only a single one", k)
+		fail.With("a band of diagonals %v is not supported, only a single one", k)
 	}
 	return k[0]
 }
@@ -133,7 +134,7 @@ const maxUnrolledSize = 512
 func squareSize(x *ir.Value) int {
 	rows, columns := matrixSize(x)
 	if rows != columns || rows > maxUnrolledSize {
-		core.Failf("shape %v does not hold square matrices of at most %d rows", x.Shape(), maxUnrolledSize)
+		fail.With("shape %v does not hold square matrices of at most %d rows", x.Shape(), maxUnrolledSize)
 	}
 	return rows
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -88,7 +89,7 @@ type layout struct {
 func layoutOf(c *lower.Context, op *ir.Op) layout {
 	format := op.Str("data_format")
 	if strings.Contains(format, "VECT") {
-		core.Failf("the data format %s is not supported", format)
+		fail.With("the data format %s is not supported", format)
 	}
 	return layout{&c.Builder, op, strings.HasPrefix(format, "NC") || format == "CHANNELS_FIRST"}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -161,7 +162,7 @@ var selectionRules = multiple{
 		places := make([][]int, len(op.Results()))
 		for i, partition := range c.KnownInts(in[1]) {
 			if partition < 0 || partition >= len(places) {
-				core.Failf("there is no partition %d", partition)
+				fail.With("there is no partition %d", partition)
 			}
 			places[partition] = append(places[partition], i)
 		}

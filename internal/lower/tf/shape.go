@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tf"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -143,7 +144,7 @@ func broadcastShapes(c *lower.Context, in []*ir.Value) tensor.Shape {
 	x, y := c.KnownInts(in[0]), c.KnownInts(in[1])
 	joint, ok := tensor.Broadcast(x, y)
 	if !ok {
-		core.Failf("shapes %v and %v do not broadcast", x, y)
+		fail.With("shapes %v and %v do not broadcast", x, y)
 	}
 	return joint
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -69,7 +70,7 @@ func read(c *lower.Context, handle *ir.Value, suffix string) *ir.Value {
 	v := c.Variable(c.HandleName(handle) + suffix)
 	if v == nil {
 		c.Defer()
-		core.Failf("reads %q before it has a value", c.HandleName(handle))
+		fail.With("reads %q before it has a value", c.HandleName(handle))
 	}
 	return v
 }

@@ -1,7 +1,7 @@
 package tfl
 
 import (
-	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 )
 
@@ -11,7 +11,7 @@ func while(c call) *ir.Value {
 	for {
 		condition := c.Call(c.op.Region(0), state...)
 		if len(condition) != 1 {
-			core.Failf("the condition has %d results, not 1", len(condition))
+			fail.With("the condition has %d results, not 1", len(condition))
 		}
 		if c.KnownInt(condition[0]) == 0 {
 			return c.Tuple(state[:min(len(state), len(c.op.Results()))]...)
@@ -40,7 +40,7 @@ func readVariable(c call) *ir.Value {
 	value := c.Variable(name)
 	if value == nil {
 		c.Defer()
-		core.Failf("reads the variable %q before it has a value", name)
+		fail.With("reads the variable %q before it has a value", name)
 	}
 	return value
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/flexbuffer"
@@ -26,7 +25,7 @@ var Custom = map[string]lower.Rule{
 func custom(c call) *ir.Value {
 	rule := Custom[c.op.Str("custom_code")]
 	if rule == nil {
-		core.Failf("the custom op %q is not registered", c.op.Str("custom_code"))
+		fail.With("the custom op %q is not registered", c.op.Str("custom_code"))
 	}
 	return c.Tuple(rule(c.Context, c.op, c.in)...)
 }
@@ -36,7 +35,7 @@ func (c call) structOptions(count int) (padding string, fields []int) {
 	data, err := tfl.CustomOptions(c.op)
 	fail.On(err)
 	if len(data) < 4*count {
-		core.Failf("the options have %d bytes, not %d", len(data), 4*count)
+		fail.With("the options have %d bytes, not %d", len(data), 4*count)
 	}
 	for i := range count {
 		fields = append(fields, int(int32(binary.LittleEndian.Uint32(data[4*i:]))))
@@ -52,7 +51,7 @@ func (c call) mapOptions() map[string]float64 {
 	fail.On(err)
 	for name, value := range options {
 		if math.Abs(value) > math.MaxInt32 && name != "nms_score_threshold" || math.IsNaN(value) {
-			core.Failf("the option %q is out of range", name)
+			fail.With("the option %q is out of range", name)
 		}
 	}
 	return options

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -31,7 +31,7 @@ func detect(c call) *ir.Value {
 	s := compose.WantRank("the scores", c.in[1], 3)
 	classes, limit, perBox := int(o["num_classes"]), int(o["max_detections"]), int(o["max_classes_per_detection"])
 	if background := s[2] - classes; s[0] != 1 || min(classes, perBox) < 1 || limit < 0 || background < 0 || background > 1 {
-		core.Failf("scores of shape %v do not suit %d detections with %d of %d classes", s, limit, perBox, classes)
+		fail.With("scores of shape %v do not suit %d detections with %d of %d classes", s, limit, perBox, classes)
 	}
 	c.Known(c.in[1])
 	all := c.floats(c.real(1))
@@ -66,7 +66,7 @@ func detect(c call) *ir.Value {
 func (c call) decodeBoxes(o map[string]float64, count int) []float32 {
 	s := compose.WantRank("the boxes", c.in[0], 3)
 	if s[0] != 1 || s[1] != count || s[2] < 4 || !c.in[2].Shape().Equal(tensor.Shape{count, 4}) {
-		core.Failf("boxes of shape %v and anchors of shape %v do not suit %d rows of scores", s, c.in[2].Shape(), count)
+		fail.With("boxes of shape %v and anchors of shape %v do not suit %d rows of scores", s, c.in[2].Shape(), count)
 	}
 	codes, anchors, boxes := c.floats(c.real(0)), c.floats(c.real(2)), make([]float32, 4*count)
 	for axis, names := range [][2]string{{"y_scale", "h_scale"}, {"x_scale", "w_scale"}} {

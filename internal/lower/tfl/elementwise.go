@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -30,7 +31,7 @@ func limits(activation string) (least, greatest float64) {
 	case "RELU_N1_TO_1":
 		return -1, 1
 	}
-	core.Failf("the activation %s is not supported here", activation)
+	fail.With("the activation %s is not supported here", activation)
 	return 0, 0
 }
 

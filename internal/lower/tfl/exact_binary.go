@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -84,7 +85,7 @@ func exactDiv(c call) *ir.Value {
 	quotients := c.mapRows(pairs, c.outType(), func(pair []int32) {
 		x, y := pair[0], pair[1]
 		if y == 0 {
-			core.Failf("divides by zero")
+			fail.With("divides by zero")
 		} else if y < 0 {
 			x, y = -x, -y
 		}

@@ -4,14 +4,14 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 )
 
 // multiplier is eval.QuantizeMultiplier for a factor that comes from a file.
 func multiplier(factor float64) eval.Multiplier {
 	if !(math.Abs(factor) < 1<<31) {
-		core.Failf("the scales give a factor of %v, which is out of range", factor)
+		fail.With("the scales give a factor of %v, which is out of range", factor)
 	}
 	return eval.QuantizeMultiplier(factor)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -30,7 +31,7 @@ func embeddingLookup(c call) *ir.Value {
 func embeddingLookupSparse(c call) *ir.Value {
 	dense, rows := c.ints(2), c.Gather(c.in[4], c.in[0], 0, 0)
 	if s := compose.WantRank("the indices", c.in[1], 2); len(dense) == 0 || s[1] != len(dense) {
-		core.Failf("indices of shape %v do not suit the shape %v", s, dense)
+		fail.With("indices of shape %v do not suit the shape %v", s, dense)
 	}
 	outer, weights := dense[:len(dense)-1], compose.Along(c.b, c.in[3], 0, rows.Rank())
 	total := func(x *ir.Value) *ir.Value {
@@ -60,7 +61,7 @@ func sortedLookup(c call) *ir.Value {
 // search returns the first place of each query among sorted keys, or −1.
 func (c call) search(keys, queries *tensor.Tensor) *ir.Value {
 	if keys.DType() != queries.DType() {
-		core.Failf("the keys are %v, not %v", keys.DType(), queries.DType())
+		fail.With("the keys are %v, not %v", keys.DType(), queries.DType())
 	}
 	places := c.Alloc(tensor.Int32, queries.Shape()...)
 	if keys.DType() == tensor.String {
@@ -106,7 +107,7 @@ func importTable(c call) *ir.Value {
 	}
 	keys, values := c.Reshape(c.in[1], -1), c.Reshape(c.in[2], -1)
 	if !keys.Shape().Equal(values.Shape()) {
-		core.Failf("there are %d keys for %d values", keys.Shape().Len(), values.Shape().Len())
+		fail.With("there are %d keys for %d values", keys.Shape().Len(), values.Shape().Len())
 	}
 	var order []int
 	if known := c.Known(keys); known.DType() == tensor.String {
@@ -133,7 +134,7 @@ func sortedFirsts[T cmp.Ordered](keys []T) []int {
 func findInTable(c call) *ir.Value {
 	keys, values := c.table()
 	if keys == nil {
-		core.Failf("reads a table that has not been filled")
+		fail.With("reads a table that has not been filled")
 	}
 	fallback := c.Reshape(c.SliceAxis(c.Reshape(c.in[2], -1), 0, 0, 1))
 	return c.rowsOr(values, c.search(c.Known(keys), c.Known(c.in[1])), fallback)

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -48,7 +49,7 @@ func (l lstmCell) intermediate(i int) affine {
 	attr, _ := l.op.Attr(intermediates[i]).(ir.TypeAttr)
 	q, ok := ir.ElemOf(attr.Type).(ir.QuantType)
 	if !ok {
-		core.Failf("an integer LSTM needs five intermediate tensors, with a scale for %s", intermediates[i])
+		fail.With("an integer LSTM needs five intermediate tensors, with a scale for %s", intermediates[i])
 	}
 	return checked(q.Scale(), q.Zero())
 }
@@ -78,7 +79,7 @@ func (l lstmCell) runInteger(s sequence) *ir.Value {
 	exponent, ok := exponentOf(l.operand(l.states + 1).scale)
 	whole := 15 + exponent
 	if !ok || whole < 0 || whole >= len(tanh16) {
-		core.Failf("the cell's scale must be a power of two from 2^-15 to 2^-9")
+		fail.With("the cell's scale must be a power of two from 2^-15 to 2^-9")
 	}
 	inputs := l.clamp16(l.integerProduct(0, l.weights, l.inputBias())(s.x))
 	recur := l.integerProduct(l.states, l.recurrent(), nil)
@@ -127,7 +128,7 @@ func (l lstmCell) integerNorm(gate int, x *ir.Value) *ir.Value {
 	const unit = 1 << 10
 	scale, weights, biases := l.operand(l.norm+gate).scale, l.ints(l.norm+gate), l.ints(l.biases()+gate)
 	if len(weights) != l.units || len(biases) != l.units {
-		core.Failf("a layer norm needs %d weights and biases, not %d and %d", l.units, len(weights), len(biases))
+		fail.With("a layer norm needs %d weights and biases, not %d and %d", l.units, len(weights), len(biases))
 	}
 	m := multiplier(float64(scale) * (1 << (15 - gateBits)))
 	return l.mapRows(x, tensor.Int16, func(row []int32) {
@@ -171,7 +172,7 @@ func (c call) integerBasicLSTM(both *ir.Value) *ir.Value {
 	const cellBits, middle = 4, 128
 	q := c.quant(3)
 	if q.Scales() == nil {
-		core.Failf("the bias has no scale")
+		fail.With("the bias has no scale")
 	}
 	sums := c.MatMul(both, c.in[2], true, core.Product{XZero: middle, WZero: c.operand(2).zero, Sum: tensor.Int32})
 	// Unlike TFLite's other kernels, this one rounds halves up both times.

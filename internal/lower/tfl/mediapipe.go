@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -39,7 +40,7 @@ func maxPoolArgmax(c call) *ir.Value {
 	x := c.in[0]
 	window := compose.Window(padding, compose.Spatial(x), taps, strides, nil)
 	if tensor.Shape(taps).Len() > maxTaps {
-		core.Failf("a window of %v has more than %d taps", taps, maxTaps)
+		fail.With("a window of %v has more than %d taps", taps, maxTaps)
 	}
 	greatest := compose.Pool(c.b, core.Max, x, taps, window)
 	x = c.Pad(x, c.Like(x, math.Inf(-1)), []int{0, window.Low[0], window.Low[1], 0}, []int{0, window.High[0], window.High[1], 0}, nil)
@@ -58,7 +59,7 @@ func maxUnpool(c call) *ir.Value {
 	x, s := c.in[0], c.in[0].Shape()
 	shape := tensor.Shape{s[0], s[1] * taps[0], s[2] * taps[1], s[3]}
 	if !c.in[1].Shape().Equal(s) || slices.Min(slices.Concat(taps, strides)) < 1 {
-		core.Failf("places of shape %v in windows of %v do not suit shape %v", c.in[1].Shape(), taps, s)
+		fail.With("places of shape %v in windows of %v do not suit shape %v", c.in[1].Shape(), taps, s)
 	}
 	c.CheckSize(x.DType(), shape)
 	places := c.Convert(c.in[1], tensor.Int32)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -64,7 +65,7 @@ func transpose(c call) *ir.Value {
 func broadcastArgs(c call) *ir.Value {
 	shape, ok := tensor.Broadcast(c.ints(0), c.ints(1))
 	if !ok {
-		core.Failf("shapes %v and %v do not broadcast", c.ints(0), c.ints(1))
+		fail.With("shapes %v and %v do not broadcast", c.ints(0), c.ints(1))
 	}
 	return compose.Ints(c.b, c.outType(), shape...)
 }

@@ -3,7 +3,7 @@ package tfl
 import (
 	"math"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -12,7 +12,7 @@ import (
 // floats returns the elements of a float32 value, which the caller must not change.
 func (c call) floats(x *ir.Value) []float32 {
 	if x.DType() != tensor.Float32 {
-		core.Failf("expected float32, not %v", x.DType())
+		fail.With("expected float32, not %v", x.DType())
 	}
 	return tensor.Data[float32](c.Known(x))
 }

@@ -64,7 +64,7 @@ func (c call) addBias(sum, bias *ir.Value) *ir.Value {
 	}
 	channels := sum.Shape()[sum.Rank()-1]
 	if n := bias.Shape().Len(); n != channels && n != 1 || bias.DType().IsFloat() != sum.DType().IsFloat() {
-		core.Failf("a bias of %v%v does not suit %d channels of %v", bias.DType(), bias.Shape(), channels, sum.DType())
+		fail.With("a bias of %v%v does not suit %d channels of %v", bias.DType(), bias.Shape(), channels, sum.DType())
 	}
 	return c.Add(sum, c.Convert(c.Reshape(bias, -1), sum.DType()))
 }
@@ -72,7 +72,7 @@ func (c call) addBias(sum, bias *ir.Value) *ir.Value {
 // weightScales returns one scale, or one for each of the result's channels.
 func weightScales(q ir.QuantType, sum *ir.Value) []float64 {
 	if n := len(q.Scales()); n != 1 && n != sum.Shape()[sum.Rank()-1] || slices.Min(q.Zeros()) != slices.Max(q.Zeros()) {
-		core.Failf("the weights need one zero point, and one scale or one for each of %d channels", sum.Shape()[sum.Rank()-1])
+		fail.With("the weights need one zero point, and one scale or one for each of %d channels", sum.Shape()[sum.Rank()-1])
 	}
 	scales := make([]float64, len(q.Scales()))
 	for i, scale := range q.Scales() {
@@ -83,7 +83,7 @@ func weightScales(q ir.QuantType, sum *ir.Value) []float64 {
 
 func (c call) integerLayer(l layer) *ir.Value {
 	if len(l.input.Scales()) != 1 || l.weights.Scales() == nil {
-		core.Failf("the input needs one scale, and the weights at least one")
+		fail.With("the input needs one scale, and the weights at least one")
 	}
 	in := checked(l.input.Scale(), l.input.Zero())
 	p := core.Product{XZero: in.zero, WZero: int(l.weights.Zero()), Sum: tensor.Int32}
@@ -149,7 +149,7 @@ func conv2D(c call) *ir.Value {
 func depthwiseConv2D(c call) *ir.Value {
 	l := c.layer(0, 2)
 	if s := compose.WantRank("the filter", l.w, 4); s[0] != 1 {
-		core.Failf("a depthwise filter's shape starts with 1, unlike %v", s)
+		fail.With("a depthwise filter's shape starts with 1, unlike %v", s)
 	}
 	l.w = c.Transpose(l.w, 3, 1, 2, 0)
 	window := c.window(l.x, l.w, "h", "w")
@@ -188,7 +188,7 @@ func (c call) forwardWindow(w *ir.Value, dims ...string) forward {
 	shape := c.ints(0)
 	c.CheckSize(c.outType(), shape)
 	if len(shape) != w.Rank() || shape[len(shape)-1] != w.Shape()[0] {
-		core.Failf("a filter of shape %v cannot give shape %v", w.Shape(), shape)
+		fail.With("a filter of shape %v cannot give shape %v", w.Shape(), shape)
 	}
 	result := core.Input(c.outType(), shape)
 	return forward{compose.Spatial(result), c.window(result, w, dims...)}
@@ -196,7 +196,7 @@ func (c call) forwardWindow(w *ir.Value, dims ...string) forward {
 
 func (c call) transposeLayer(l layer, f forward) layer {
 	if s := compose.WantRank("the input", l.x, l.w.Rank()); s[len(s)-1] != l.w.Shape()[len(s)-1] {
-		core.Failf("a filter of shape %v does not suit an input of shape %v", l.w.Shape(), s)
+		fail.With("a filter of shape %v does not suit an input of shape %v", l.w.Shape(), s)
 	}
 	window := compose.TransposedWindow(f.window, f.extents, compose.Spatial(l.x), compose.Spatial(l.w))
 	l.w, l.window = compose.ReverseTaps(c.b, l.w), &window
@@ -207,7 +207,7 @@ func fullyConnected(c call) *ir.Value {
 	l := c.layer(0, 2)
 	weights, shape := compose.WantRank("the weights", l.w, 2), slices.Clone(l.x.Shape())
 	if weights[1] == 0 || shape.Len()%weights[1] != 0 || c.op.Bool("keep_num_dims") && shape[core.Axis(l.x, -1)] != weights[1] {
-		core.Failf("weights of shape %v do not suit an input of shape %v", weights, shape)
+		fail.With("weights of shape %v do not suit an input of shape %v", weights, shape)
 	}
 	if tfl.EnumOf(c.op, "weights_format") == "SHUFFLED4x16INT8" {
 		l.w = c.unshuffle(l.w)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -25,14 +26,14 @@ type affine struct {
 func affineOf(source *ir.Value) affine {
 	q, ok := source.Quant()
 	if !ok || len(q.Scales()) != 1 {
-		core.Failf("a quantized %v tensor needs one scale", source.DType())
+		fail.With("a quantized %v tensor needs one scale", source.DType())
 	}
 	return checked(q.Scale(), q.Zero())
 }
 
 func checked(scale float64, zero int64) affine {
 	if !(scale >= 0 && scale <= math.MaxFloat32) || zero != int64(int32(zero)) {
-		core.Failf("a scale of %v with a zero point of %d is out of range", scale, zero)
+		fail.With("a scale of %v with a zero point of %d is out of range", scale, zero)
 	}
 	return affine{float32(scale), int(zero)}
 }
@@ -57,7 +58,7 @@ func (c call) parameters(source, x *ir.Value) (scale, zero *ir.Value) {
 		return c.Float(tensor.Float32, float64(a.scale)), c.Int(tensor.Int32, a.zero)
 	}
 	if q.Axis < 0 || q.Axis >= x.Rank() || x.Shape()[q.Axis] != len(q.Scales()) {
-		core.Failf("%d scales do not suit axis %d of shape %v", len(q.Scales()), q.Axis, x.Shape())
+		fail.With("%d scales do not suit axis %d of shape %v", len(q.Scales()), q.Axis, x.Shape())
 	}
 	scale = compose.Along(c.b, c.Const(tensor.FromFloats(tensor.Float32, q.Scales()...)), q.Axis, x.Rank())
 	if zeros := q.Zeros(); slices.Min(zeros) != slices.Max(zeros) {
@@ -202,7 +203,7 @@ func (c call) finish(x *ir.Value, factors ...float64) *ir.Value {
 func (c call) factors(factors ...float64) *ir.Value {
 	for _, factor := range factors {
 		if !(math.Abs(factor) < 1<<30) {
-			core.Failf("the scales give a factor of %v, which is out of range", factor)
+			fail.With("the scales give a factor of %v, which is out of range", factor)
 		}
 	}
 	t := tensor.Of(factors)
@@ -222,7 +223,7 @@ func (c call) storedRange(activation string) (least, greatest int) {
 	}
 	low, high := limits(activation)
 	if out.scale == 0 {
-		core.Failf("the result's scale is 0")
+		fail.With("the result's scale is 0")
 	}
 	return place(low), place(high)
 }
@@ -238,7 +239,7 @@ func (c call) activateStored(x *ir.Value) *ir.Value {
 
 func quantize(c call) *ir.Value {
 	if !c.op.Result(0).IsQuantized() {
-		core.Failf("the result has no scale")
+		fail.With("the result has no scale")
 	}
 	if x := c.in[0]; x.DType().IsInteger() && max(x.DType().Bits(), c.outType().Bits()) > 16 { // more bits than a float32 has
 		return exactQuantize(c)
@@ -266,7 +267,7 @@ func fakeQuant(c call) *ir.Value {
 func quantizedConstant(c call) *ir.Value {
 	dense, ok := c.op.Result(0).Dense()
 	if !ok {
-		core.Failf("the value is not a dense tensor")
+		fail.With("the value is not a dense tensor")
 	}
 	c.CheckSize(dense.Stored().DType(), dense.Type().Shape())
 	return c.Convert(c.Const(dense.Tensor()), c.outType())

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -64,7 +64,7 @@ func multinomial(c call) *ir.Value {
 	c.Defer()
 	s, samples := compose.WantRank("the logits", c.in[0], 2), c.int(1)
 	if s[1] == 0 {
-		core.Failf("there are no classes to choose from")
+		fail.With("there are no classes to choose from")
 	}
 	result := c.Alloc(c.outType(), s[0], samples)
 	// TensorFlow leaves this much of the stream to each run.

@@ -51,7 +51,7 @@ func (c call) timeMajor(x *ir.Value) *ir.Value {
 	case x == nil:
 		return nil
 	case x.Shape().Len() == 0 || x.Rank() < 2 || x.Rank() > 3:
-		core.Failf("an input of shape %v is not a batch of vectors or sequences", x.Shape())
+		fail.With("an input of shape %v is not a batch of vectors or sequences", x.Shape())
 	case x.Rank() == 2:
 		return compose.ExpandDims(c.b, x, 0)
 	}
@@ -112,7 +112,7 @@ func (c call) joined(operands ...int) layer {
 	var scales []float64
 	for _, i := range operands {
 		if c.in[i] == nil || c.in[operands[0]] == nil || !c.in[i].Shape().Equal(c.in[operands[0]].Shape()) {
-			core.Failf("the weights in operand %d are missing, or unlike those of the other gates", i)
+			fail.With("the weights in operand %d are missing, or unlike those of the other gates", i)
 		}
 		rows, own := compose.WantRank("the weights", c.in[i], 2)[0], c.quant(i).Scales()
 		if len(own) == 1 {
@@ -170,7 +170,7 @@ func svdf(c call) *ir.Value {
 	const feature, time, bias, state = 1, 2, 3, 4
 	batch, s, rank := compose.WantRank("the input", c.in[0], 2)[0], compose.WantRank("the time weights", c.in[time], 2), c.op.Int("rank")
 	if rank < 1 || s[0]%rank != 0 {
-		core.Failf("a rank of %d does not divide %d filters", rank, s[0])
+		fail.With("a rank of %d does not divide %d filters", rank, s[0])
 	}
 	filter := func(newest, weights *ir.Value) *ir.Value {
 		older := c.SliceAxis(c.Reshape(c.state(state, batch), batch, s[0], s[1]), 2, 1, s[1]-1)

@@ -8,6 +8,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
@@ -79,7 +80,7 @@ func segmentSum(c call) *ir.Value {
 	ids, count := c.ints(1), 0
 	if len(ids) > 0 {
 		if count = ids[len(ids)-1] + 1; ids[0] < 0 || !slices.IsSorted(ids) {
-			core.Failf("the segment ids must be sorted and not negative")
+			fail.With("the segment ids must be sorted and not negative")
 		}
 	}
 	return compose.SegmentReduce(c.b, core.Add, c.in[0], c.in[1], c.Like(c.in[0], 0), count)
@@ -103,7 +104,7 @@ func reduceWindow(c call) *ir.Value {
 	name := tfl.EnumOf(c.op, "reduce_function")
 	combine, ok := windowFunctions[name]
 	if !ok {
-		core.Failf("the function %q is not supported", name)
+		fail.With("the function %q is not supported", name)
 	}
 	x, start := c.in[0], c.Reshape(c.in[1])
 	if combine == core.And || combine == core.Or {
@@ -135,7 +136,7 @@ func bucketize(c call) *ir.Value {
 func rfft2D(c call) *ir.Value {
 	lengths := c.ints(1)
 	if len(lengths) != 2 || slices.Min(lengths) < 1 {
-		core.Failf("%v is not a pair of lengths", lengths)
+		fail.With("%v is not a pair of lengths", lengths)
 	}
 	return compose.RFFT(c.b, c.in[0], lengths...)
 }

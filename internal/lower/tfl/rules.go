@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/lower/compose"
@@ -264,7 +265,7 @@ func (c call) int(i int) int    { return c.KnownInt(c.in[i]) }
 
 func (c call) float(i int) float32 {
 	if c.in[i].Shape().Len() != 1 {
-		core.Failf("expected one number, not shape %v", c.in[i].Shape())
+		fail.With("expected one number, not shape %v", c.in[i].Shape())
 	}
 	return float32(c.Known(c.in[i]).Float(0))
 }

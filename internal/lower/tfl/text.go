@@ -21,7 +21,7 @@ func skipGram(c call) *ir.Value {
 	const maxSize, overhead = 1024, 32
 	size, reach, all := c.op.Int("ngram_size"), c.op.Int("max_skip_size")+1, c.op.Bool("include_all_ngrams")
 	if c.in[0].DType() != tensor.String || c.in[0].Shape().Len() == 0 || size < 1 || size > maxSize {
-		core.Failf("needs a string, and an n-gram size from 1 to %d", maxSize)
+		fail.With("needs a string, and an n-gram size from 1 to %d", maxSize)
 	}
 	sentence := tensor.Data[string](c.Known(c.in[0]))[0]
 	words := strings.FieldsFunc(sentence, func(r rune) bool { return r < unicode.MaxASCII && unicode.IsSpace(r) })
@@ -55,7 +55,7 @@ func lshProjection(c call) *ir.Value {
 		weights = c.floats(c.in[2])
 	}
 	if s[1] > 32 || rows < 1 || len(data) < rows || weights != nil && len(weights) != rows {
-		core.Failf("seeds of shape %v and %d weights do not suit an input of shape %v", s, len(weights), c.in[1].Shape())
+		fail.With("seeds of shape %v and %d weights do not suit an input of shape %v", s, len(weights), c.in[1].Shape())
 	}
 	bits, key := make([]int32, len(seeds)), make([]byte, 4+len(data)/rows)
 	for i, seed := range seeds {

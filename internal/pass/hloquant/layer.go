@@ -100,10 +100,6 @@ func other(op *ir.Op, v *ir.Value) *ir.Value {
 	return op.Operand(0)
 }
 
-func constant(b *ir.Builder, t *tensor.Tensor) *ir.Value {
-	return b.Constant(hlo.Constant, ir.Dense(t))
-}
-
 func spread(b *ir.Builder, vector *ir.Value, axis int, like *ir.Value) *ir.Value {
 	return b.Value(broadcastOp, like.Type, ir.Attrs{"broadcast_dimensions": ir.I64Array(axis)}, vector)
 }
@@ -141,10 +137,10 @@ func fuseAfter(product *ir.Op) {
 		return
 	}
 	weights := c.Const(product.Operand(1).Const())
-	product.SetOperand(1, constant(ir.Before(product), c.Mul(weights, compose.Along(&c.Builder, scale, weightAxis, weights.Rank())).Const()))
+	product.SetOperand(1, ir.Before(product).Constant(hlo.Constant, ir.Dense(c.Mul(weights, compose.Along(&c.Builder, scale, weightAxis, weights.Rank())).Const())))
 	b, result := ir.Before(end.Op()), product.Result(0)
 	if slices.ContainsFunc(offset.Const().Floats(), func(x float64) bool { return x != 0 }) {
-		result = b.Value(addOp, end.Type, nil, result, spread(b, constant(b, offset.Const()), axis, end))
+		result = b.Value(addOp, end.Type, nil, result, spread(b, b.Constant(hlo.Constant, ir.Dense(offset.Const())), axis, end))
 	}
 	end.ReplaceUses(result)
 }

@@ -4,13 +4,14 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
 )
 
-// raiser builds a core op from tfl ops. in holds the operands as tfl values. It fails through core.Failf.
+// raiser builds a core op from tfl ops. in holds the operands as tfl values. It fails through fail.With.
 type raiser func(b builder, op *ir.Op, in []*ir.Value) *ir.Value
 
 // raisers has the core ops that are not elementwise; see raiseElementwise for the others.
@@ -127,7 +128,7 @@ func (t trace) raise(op *ir.Op, inputs []*ir.Value, onScalars bool) {
 	err := t.Try(func() {
 		for i, result := range op.Results() {
 			if results[i] = b.raised(t.Values[result], t.raised, onScalars); onScalars && results[i].Rank() != result.Rank() {
-				core.Failf("does not depend on its operands")
+				fail.With("does not depend on its operands")
 			}
 			t.Values[results[i]] = t.Values[result]
 		}
@@ -157,7 +158,7 @@ func (b builder) raised(v *ir.Value, done ir.Mapping, elementwiseOnly bool) *ir.
 	case op.Has(ir.Elementwise):
 		done[v] = b.raiseElementwise(op, in)
 	case build == nil || elementwiseOnly && v.Rank() > 0:
-		core.Failf("%s has no counterpart in TFLite", op.Name())
+		fail.With("%s has no counterpart in TFLite", op.Name())
 	default:
 		done[v] = build(b, op, in)
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/rewrite"
 	"github.com/quern-ml/quern/tensor"
@@ -74,7 +75,7 @@ func (b builder) raiseElementwise(op *ir.Op, in []*ir.Value) *ir.Value {
 	case binaryFormulas[kind] != nil:
 		return binaryFormulas[kind](b, x, in[1])
 	}
-	core.Failf("%s has no counterpart in TFLite", kind)
+	fail.With("%s has no counterpart in TFLite", kind)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -201,6 +202,6 @@ func raiseScatter(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	case segmentOps[combine] != "":
 		return segments(segmentOps[combine], b.concat(0, x, updates))
 	}
-	core.Failf("cannot scatter with %s", op.Str("combine"))
+	fail.With("cannot scatter with %s", op.Str("combine"))
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/dims"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -153,7 +154,7 @@ const maxTaps = 1 << 10
 func (b builder) convolveByTaps(x *ir.Value, c convolution) (sum *ir.Value) {
 	taps, channels, outputs := tensor.Shape(c.taps()), extent(x, -1), extent(c.w, 0)
 	if taps.Len() > maxTaps {
-		core.Failf("the window is too large")
+		fail.With("the window is too large")
 	}
 	w, places := b.reshape(c.w, outputs, taps.Len(), channels), tensor.Shape(c.shape).Len()/outputs
 	for tap := range taps.Len() {
@@ -179,7 +180,7 @@ const maxFourier = 1 << 11
 func raiseFFT(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	x, n, result := in[0], extent(in[0], -1), op.Result(0)
 	if n > maxFourier || result.DType() != tensor.Complex64 {
-		core.Failf("the transform is too long or too precise")
+		fail.With("the transform is too long or too precise")
 	}
 	turn, scale := -2*math.Pi/float64(n), 1.0
 	if op.Bool("inverse") {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/dialect/core"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -84,7 +85,7 @@ func raiseReduceWindow(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 			pooled := b.pool(op, b.reshape(x, outer, length, 1, inner), []int{n, 1}, []int{w.Strides[axis], 1}, []int{0, 0}, []int{0, 0}, []int{places[axis], 1})
 			x = b.reshape(pooled, with(x.Shape(), axis, places[axis])...)
 		case n > maxTaps:
-			core.Failf("the window is too large")
+			fail.With("the window is too large")
 		default:
 			joint := b.sliceAxis(x, axis, 0, places[axis], w.Strides[axis])
 			for tap := 1; tap < n; tap++ {

@@ -33,14 +33,14 @@ func Quantized(b *ir.Builder, x *ir.Value, t ir.QuantType, mark string) *ir.Valu
 	return b.Value(QuantizeOp, result, attrs, x)
 }
 
-// Dequantized returns the real numbers for which x stands.
-func Dequantized(b *ir.Builder, x *ir.Value) *ir.Value {
+// dequantized returns the real numbers for which x stands.
+func dequantized(b *ir.Builder, x *ir.Value) *ir.Value {
 	return b.Value(DequantizeOp, x.Tensor().WithElem(ir.F32), nil, x)
 }
 
 // Rounded returns the real x rounded to type t: a quantize and a dequantize op, which is how a value's type is recorded.
 func Rounded(b *ir.Builder, x *ir.Value, t ir.QuantType, mark string) *ir.Value {
-	return Dequantized(b, Quantized(b, x, t, mark))
+	return dequantized(b, Quantized(b, x, t, mark))
 }
 
 // Annotate makes every user of v see it rounded to type t, and returns the rounded value.
@@ -69,7 +69,7 @@ func QConst(b *ir.Builder, stored ir.DenseAttr, t ir.QuantType) *ir.Value {
 
 // Const returns a constant.
 func Const(b *ir.Builder, values *tensor.Tensor) *ir.Value {
-	return b.Value(ConstOp, ir.TypeOf(values), ir.Attrs{"value": ir.Dense(values)})
+	return b.Constant(ConstOp, ir.Dense(values))
 }
 
 // IsRealConst reports whether v is a float32 constant.
@@ -80,20 +80,16 @@ func IsRealConst(v *ir.Value) bool {
 
 // source returns the quantized value of which v is the real form, or nil.
 func source(v *ir.Value) *ir.Value {
-	if op := v.From(DequantizeOp); op != nil {
-		if _, ok := op.Operand(0).Quant(); ok {
-			return op.Operand(0)
-		}
+	if op := v.From(DequantizeOp); op != nil && op.Operand(0).IsQuantized() {
+		return op.Operand(0)
 	}
 	return nil
 }
 
 // sink returns the quantized value that v's only user makes of it, or nil.
 func sink(v *ir.Value) *ir.Value {
-	if user := v.OnlyUser(); user.Is(QuantizeOp) && IsReal(v) {
-		if _, ok := user.Result(0).Quant(); ok {
-			return user.Result(0)
-		}
+	if user := v.OnlyUser(); user.Is(QuantizeOp) && IsReal(v) && user.Result(0).IsQuantized() {
+		return user.Result(0)
 	}
 	return nil
 }
@@ -114,13 +110,6 @@ func retype(quantize *ir.Op, t ir.Type) {
 	quantize.SetAttr("qtype", ir.TypeAttr{Type: result.Type})
 }
 
-// OpsOf lists everything nested in fn, so that a loop may add and erase ops.
-func OpsOf(fn *ir.Op) []*ir.Op {
-	var ops []*ir.Op
-	fn.Walk(func(op *ir.Op) { ops = append(ops, op) })
-	return ops[:len(ops)-1]
-}
-
 // gatherConstants gives float constants one spelling, and moves them to the top of the function.
 func gatherConstants(fn *ir.Op) {
 	fn.Walk(func(op *ir.Op) {
@@ -129,13 +118,4 @@ func gatherConstants(fn *ir.Op) {
 		}
 	})
 	rewrite.GatherConstants(fn)
-}
-
-// Sweep erases the ops that nothing needs. Unlike the pattern driver, it leaves equal constants apart.
-func Sweep(fn *ir.Op) {
-	for _, op := range slices.Backward(OpsOf(fn)) {
-		if rewrite.Dead(op) {
-			op.Erase()
-		}
-	}
 }

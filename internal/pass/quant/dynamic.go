@@ -29,7 +29,7 @@ const DefaultMinElements = 1024
 
 // PrepareDynamic records smaller types for weights, and leaves activations in float.
 func PrepareDynamic(fn *ir.Op, o DynamicOptions) error {
-	for _, op := range OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		if op.Is(quant.Stats) {
 			op.Replace(op.Operand(0))
 		}
@@ -40,7 +40,7 @@ func PrepareDynamic(fn *ir.Op, o DynamicOptions) error {
 		shrink = halveConstants
 	}
 	shrunk := map[shrunkKey]*ir.Value{}
-	for _, op := range OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		if op.Str(KeepFloat) == "" && !op.Has(ir.Terminator) {
 			shrink(op, shrunk)
 		}
@@ -109,7 +109,7 @@ func halveConstants(op *ir.Op, shrunk map[shrunkKey]*ir.Value) {
 		if shrunk[key] == nil {
 			if shrunk[key] = v; fitsFloat16(v.Const()) {
 				b := ahead(op, v)
-				shrunk[key] = Dequantized(b, Const(b, eval.Convert(v.Const(), tensor.Float16)))
+				shrunk[key] = dequantized(b, Const(b, eval.Convert(v.Const(), tensor.Float16)))
 			}
 		}
 		op.SetOperand(i, shrunk[key])

@@ -20,7 +20,7 @@ import (
 // Passes lists the passes of this package.
 var Passes = []rewrite.Pass{
 	{Name: "tfl-prepare-quantize", Summary: "Record the quantized type of each value that statistics, constants or kernels decide", Setup: setupPrepare},
-	{Name: "tfl-propagate-qsv", Summary: "Copy recorded types through the ops that keep their scale", Setup: rewrite.Plain(rewrite.EachFunc(PropagateScales))},
+	{Name: "tfl-propagate-qsv", Summary: "Copy recorded types through the ops that keep their scale", Setup: rewrite.Plain(rewrite.EachFunc(propagateScales))},
 	{Name: "tfl-prepare-quantize-dynamic-range", Summary: "Record int8 or float16 types for weights alone", Setup: setupDynamic},
 	{Name: "tfl-quantize", Summary: "Make the ops whose values have recorded types compute on integers", Setup: setupQuantize},
 	{Name: "tfl-post-quantize", Summary: "Remove the quantize and dequantize ops that are no longer needed", Setup: setupPost},

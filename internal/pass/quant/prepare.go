@@ -31,11 +31,11 @@ func Prepare(fn *ir.Op, o PrepareOptions) {
 	gatherConstants(fn)
 	if o.PostTraining {
 		dropOverruledStats(fn)
-		for _, op := range OpsOf(fn) {
+		for _, op := range fn.Inside() {
 			shareStateRange(op)
 		}
 	}
-	for _, op := range OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		switch {
 		case op.Is(QuantizeOp):
 			o.tidyQuantize(op)
@@ -54,7 +54,7 @@ func Prepare(fn *ir.Op, o PrepareOptions) {
 	}
 	p.typeBiases(o.WideBias)
 	p.record(fn)
-	Sweep(fn)
+	rewrite.EraseDead(fn)
 }
 
 // tidyQuantize makes an op that came with the model signed if all else is, and returns its rounded value in place of the raw one.
@@ -77,7 +77,7 @@ func (o PrepareOptions) tidyQuantize(op *ir.Op) {
 // dropOverruledStats removes the statistics of values whose type comes from a kernel or from a neighbour.
 func dropOverruledStats(fn *ir.Op) {
 	ranged := map[*ir.Value]bool{}
-	for _, op := range OpsOf(fn) {
+	for _, op := range fn.Inside() {
 		rule, operands := RuleOf(op), Reals(op.Operands())
 		switch {
 		case op.Is(quant.Stats) && ranged[op.Operand(0)] && !op.Operand(0).Op().Is(quant.Stats, DequantizeOp):
@@ -203,8 +203,8 @@ func rangeInputs(fn *ir.Op, storage tensor.DType) {
 	}
 }
 
-// PropagateScales copies the types that a model records through the ops that keep their scale, and chooses none.
-func PropagateScales(fn *ir.Op) error {
+// propagateScales copies the types that a model records through the ops that keep their scale, and chooses none.
+func propagateScales(fn *ir.Op) error {
 	gatherConstants(fn)
 	p := newPropagation(fn, propagated)
 	p.spread()

@@ -18,7 +18,7 @@ type propagation struct {
 }
 
 func newPropagation(fn *ir.Op, mark string) *propagation {
-	return &propagation{OpsOf(fn), mark, map[*ir.Value]ir.QuantType{}, map[ir.Use]ir.QuantType{}}
+	return &propagation{fn.Inside(), mark, map[*ir.Value]ir.QuantType{}, map[ir.Use]ir.QuantType{}}
 }
 
 func (p *propagation) value(v *ir.Value) (ir.QuantType, bool) {

@@ -158,7 +158,7 @@ func storeAs(v *ir.Value, elem ir.Type) {
 	uses := slices.Clone(v.Uses())
 	v.Type = v.Tensor().WithElem(elem)
 	if len(uses) > 0 {
-		real := Dequantized(Behind(v), v)
+		real := dequantized(Behind(v), v)
 		for _, use := range uses {
 			use.Op.SetOperand(use.Index, real)
 		}

@@ -2,7 +2,6 @@ package quant
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/ir"
@@ -41,7 +40,7 @@ var (
 )
 
 // rules is what TFLite's kernels ask of each op.
-var rules = byName(map[string]Rule{
+var rules = ir.ByName("tfl.", map[string]Rule{
 	"conv_2d fully_connected": {Int8: true, Int16: true, Product: &Product{0, 1, 2, 0}, Hybrid: weights},
 	"depthwise_conv_2d":       {Int8: true, Int16: true, Product: &Product{0, 1, 2, 3}, Hybrid: weights},
 	"transpose_conv":          {Int8: true, Int16: true, Product: &Product{2, 1, 3, 0}, Hybrid: weights},
@@ -69,16 +68,6 @@ var rules = byName(map[string]Rule{
 	"bidirectional_sequence_rnn":        {Hybrid: []int{1, 2, 5, 6, 10, 11}},
 	"embedding_lookup":                  {Hybrid: weights},
 })
-
-func byName(groups map[string]Rule) map[string]Rule {
-	table := map[string]Rule{}
-	for names, rule := range groups {
-		for name := range strings.FieldsSeq(names) {
-			table["tfl."+name] = rule
-		}
-	}
-	return table
-}
 
 // RuleOf returns an op's rule. A custom op has a kernel for integers if its attributes say so.
 func RuleOf(op *ir.Op) Rule {

@@ -61,7 +61,7 @@ func (r *raiser) bind(source, raised *ir.Value) {
 
 func plainType(v *ir.Value) ir.Type {
 	if !v.Tensor().Static() || v.DType() == tensor.Invalid || v.DType() == tensor.String {
-		core.Failf("cannot write a value of type %v as StableHLO: it must be a tensor of numbers with a fixed shape", v.Type)
+		fail.With("cannot write a value of type %v as StableHLO: it must be a tensor of numbers with a fixed shape", v.Type)
 	}
 	return ir.Tensor(ir.Scalar(v.DType()), v.Shape()...)
 }

@@ -9,6 +9,7 @@ import (
 	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/eval"
+	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	lowerhlo "github.com/quern-ml/quern/internal/lower/stablehlo"
 )
@@ -107,7 +108,7 @@ func (r *raiser) write(op *ir.Op, result ir.Type, in []*ir.Value) *ir.Value {
 		}
 	}
 	if elementwiseNames()[op.Name()] == "" {
-		core.Failf("%s has no StableHLO form", op.Name())
+		fail.With("%s has no StableHLO form", op.Name())
 	}
 	return r.make(elementwiseNames()[op.Name()], result, nil, in...)
 }

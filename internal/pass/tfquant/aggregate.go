@@ -9,7 +9,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/quant"
 	"github.com/quern-ml/quern/internal/dialect/tf"
 	"github.com/quern-ml/quern/internal/ir"
-	lite "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 )
 
 // Method is a way to calibrate, as an aggregator records it.
@@ -40,7 +40,7 @@ func layerName(op *ir.Op) string {
 
 // InsertAggregators measures each real operand and result of each outlined layer, once.
 func InsertAggregators(module *ir.Op, method Method) {
-	for _, op := range slices.Backward(lite.OpsOf(module)) {
+	for _, op := range slices.Backward(module.Inside()) {
 		name := layerName(op)
 		if name == "" {
 			continue
@@ -60,12 +60,12 @@ func InsertAggregators(module *ir.Op, method Method) {
 func (m Method) aggregate(v *ir.Value, id string, layer *ir.Op) {
 	measured := v.From(tf.Aggregator) != nil || v.OnlyUser().Is(tf.Aggregator)
 	// The result of a layer is measured under that layer's name.
-	if !lite.IsReal(v) || lite.IsRealConst(v) || measured || v.Op() != nil && v.Op() != layer && layerName(v.Op()) != "" {
+	if !passquant.IsReal(v) || passquant.IsRealConst(v) || measured || v.Op() != nil && v.Op() != layer && layerName(v.Op()) != "" {
 		return
 	}
 	uses := slices.Clone(v.Uses())
 	results := []ir.Type{v.Type, ir.Tensor(ir.F32), ir.Tensor(ir.F32), ir.Tensor(ir.I64, m.Bins)}
-	b := lite.Behind(v)
+	b := passquant.Behind(v)
 	for op := v.Block().First(); v.Op() == nil && op.Has(ir.Constant); op = op.Next() {
 		b = ir.After(op) // constants lead their block
 	}
@@ -83,7 +83,7 @@ func (m Method) aggregate(v *ir.Value, id string, layer *ir.Op) {
 
 // AggregatorsToStats replaces each aggregator by the statistics that it was given, or by nothing if it has none.
 func AggregatorsToStats(module *ir.Op) error {
-	for _, op := range lite.OpsOf(module) {
+	for _, op := range module.Inside() {
 		if !op.Is(tf.Aggregator) {
 			continue
 		}

@@ -1,14 +1,11 @@
 package tfquant
 
 import (
-	"strings"
-
 	"github.com/quern-ml/quern/internal/ir"
-	lite "github.com/quern-ml/quern/internal/pass/quant"
 )
 
 // shapeOperands lists the operands whose values a compiler must know; −1 is the last.
-var shapeOperands = byOp(map[string][]int{
+var shapeOperands = ir.ByName("tf.", map[string][]int{
 	"Fill Empty RandomUniform RandomStandardNormal RandomUniformInt TruncatedNormal StatelessRandomUniform StatelessRandomNormal " +
 		"Split Concat Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput AvgPoolGrad InvertPermutation": {0},
 	"All Any Max Mean Min Prod Sum ArgMax ArgMin Cumsum Cumprod ExpandDims Reshape BroadcastTo Tile Transpose ReverseV2 " +
@@ -25,20 +22,10 @@ var shapeOperands = byOp(map[string][]int{
 	"ConcatV2":          {-1},
 })
 
-func byOp(groups map[string][]int) map[string][]int {
-	table := map[string][]int{}
-	for names, operands := range groups {
-		for name := range strings.FieldsSeq(names) {
-			table["tf."+name] = operands
-		}
-	}
-	return table
-}
-
-// DuplicateShapeConstants copies each shared constant that decides a shape, so that its other uses can become variables.
-func DuplicateShapeConstants(module *ir.Op) error {
+// duplicateShapeConstants copies each shared constant that decides a shape, so that its other uses can become variables.
+func duplicateShapeConstants(module *ir.Op) error {
 	visited := map[*ir.Op]bool{}
-	for _, op := range lite.OpsOf(module) {
+	for _, op := range module.Inside() {
 		var work []ir.Use
 		for _, i := range shapeOperands[op.Name()] {
 			if i < 0 {

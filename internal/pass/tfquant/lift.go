@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/quern-ml/quern/internal/ir"
-	lite "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
@@ -30,8 +30,8 @@ var products = map[string]product{
 
 var followers = map[string]string{"tf.Reshape": "reshape", "tf.BiasAdd": "bias", "tf.Relu": "relu", "tf.Relu6": "relu6"}
 
-// Lift outlines each layer as a function. They are numbered in an order that does not depend on that of the functions.
-func Lift(module *ir.Op) error {
+// lift outlines each layer as a function. They are numbered in an order that does not depend on that of the functions.
+func lift(module *ir.Op) error {
 	funcs, counts, symbols := ir.Funcs(module), map[string]int{}, ir.Symbols(module)
 	slices.SortFunc(funcs, func(a, b *ir.Op) int { return strings.Compare(a.Symbol(), b.Symbol()) })
 	for _, fn := range funcs {
@@ -39,7 +39,7 @@ func Lift(module *ir.Op) error {
 			continue
 		}
 		rewrite.GatherConstants(fn)
-		for _, op := range slices.Backward(lite.OpsOf(fn)) {
+		for _, op := range slices.Backward(fn.Inside()) {
 			layer := layerFrom(op)
 			if layer == nil {
 				continue
@@ -58,7 +58,7 @@ func Lift(module *ir.Op) error {
 // layerFrom returns the ops of the layer that starts at op, or nil.
 func layerFrom(op *ir.Op) []*ir.Op {
 	format := op.Str("data_format")
-	if products[op.Name()].name == "" || op.Block() == nil || !lite.IsReal(op.Result(0)) || format != "" && !strings.HasSuffix(format, "C") {
+	if products[op.Name()].name == "" || op.Block() == nil || !passquant.IsReal(op.Result(0)) || format != "" && !strings.HasSuffix(format, "C") {
 		return nil
 	}
 	layer := []*ir.Op{op}
@@ -107,7 +107,7 @@ func outline(module *ir.Op, layer []*ir.Op, name string) *ir.Op {
 	result.ReplaceUses(call)
 
 	fn := ir.NewFunc(module, name, ir.TypesOf(operands), []ir.Type{result.Type})
-	fn.SetAttr("sym_visibility", ir.StringAttr("private"))
+	fn.MakePrivate()
 	fn.SetAttr(compositeAttr, ir.UnitAttr{})
 	for i, use := range uses {
 		use.Op.SetOperand(use.Index, fn.Body().Arg(i))

@@ -18,7 +18,7 @@ var Passes = []rewrite.Pass{
 	{Name: "quant-insert-custom-aggregation-ops", Summary: "Add ops that measure what goes into and comes out of each outlined layer", Setup: setupAggregators},
 	{Name: "quant-convert-tf-custom-aggregator-op-to-quant-stats", Summary: "Turn the measured ranges into statistics", Setup: rewrite.Plain(AggregatorsToStats)},
 	{Name: "quant-quantize", Summary: "Make outlined layers, and the ops that keep their scale, compute on integers", Setup: setupQuantize},
-	{Name: "quant-duplicate-shape-determining-constants", Summary: "Give each operand that decides a shape constants of its own", Setup: rewrite.Plain(DuplicateShapeConstants)},
+	{Name: "quant-duplicate-shape-determining-constants", Summary: "Give each operand that decides a shape constants of its own", Setup: rewrite.Plain(duplicateShapeConstants)},
 }
 
 func targetFlag(flags *flag.FlagSet) *string {
@@ -27,12 +27,12 @@ func targetFlag(flags *flag.FlagSet) *string {
 
 func setupLift(flags *flag.FlagSet) rewrite.Run {
 	targetFlag(flags)
-	return Lift
+	return lift
 }
 
 func setupQuantize(flags *flag.FlagSet) rewrite.Run {
 	target := targetFlag(flags)
-	return rewrite.EachFunc(func(fn *ir.Op) error { return Quantize(fn, *target == "XLA") })
+	return rewrite.EachFunc(func(fn *ir.Op) error { return quantize(fn, *target == "XLA") })
 }
 
 func setupAggregators(flags *flag.FlagSet) rewrite.Run {

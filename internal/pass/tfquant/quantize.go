@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/ir"
-	lite "github.com/quern-ml/quern/internal/pass/quant"
+	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
 )
 
@@ -17,9 +17,9 @@ const (
 
 var keepScale = []string{"tf.MaxPool", "tf.AvgPool", "tf.Reshape", "tf.Identity", "tf.ConcatV2", "tf.ExpandDims", "tf.Squeeze", "tf.Transpose"}
 
-// Quantize makes each layer whose real operands and results are all cast take and give integers, and does the same for the
+// quantize makes each layer whose real operands and results are all cast take and give integers, and does the same for the
 // ops that keep their scale. With nextToLayers those change only beside a layer, since alone they would gain nothing.
-func Quantize(fn *ir.Op, nextToLayers bool) error {
+func quantize(fn *ir.Op, nextToLayers bool) error {
 	if err := rewrite.Apply(fn, []rewrite.Pattern{{Rewrite: quantizeLayer}}); err != nil {
 		return err
 	}
@@ -38,14 +38,14 @@ func Quantize(fn *ir.Op, nextToLayers bool) error {
 // dcast(qcast(x)) → x, if a pass added the pair and nothing came of it.
 func dropVolatile(_ *ir.Builder, op *ir.Op) bool {
 	cast := op.Operand(0).From(qcast)
-	return cast != nil && cast.Bool(lite.Volatile) && rewrite.Replace(op, cast.Operand(0))
+	return cast != nil && cast.Bool(passquant.Volatile) && rewrite.Replace(op, cast.Operand(0))
 }
 
 // isCast reports whether op has real operands, which all come from dcast ops, and its real results all go to qcast ops.
 func isCast(op *ir.Op) bool {
-	operands := lite.Reals(op.Operands())
+	operands := passquant.Reals(op.Operands())
 	return len(operands) > 0 && !slices.ContainsFunc(operands, func(v *ir.Value) bool { return v.From(dcast) == nil }) &&
-		!slices.ContainsFunc(lite.Reals(op.Results()), func(v *ir.Value) bool { return !v.OnlyUser().Is(qcast) })
+		!slices.ContainsFunc(passquant.Reals(op.Results()), func(v *ir.Value) bool { return !v.OnlyUser().Is(qcast) })
 }
 
 // qcast(layer(dcast(x), …)) → layer(x, …)
@@ -54,11 +54,11 @@ func quantizeLayer(_ *ir.Builder, op *ir.Op) bool {
 		return false
 	}
 	for i, v := range op.Operands() {
-		if lite.IsReal(v) {
+		if passquant.IsReal(v) {
 			op.SetOperand(i, v.Op().Operand(0))
 		}
 	}
-	for _, v := range lite.Reals(op.Results()) {
+	for _, v := range passquant.Reals(op.Results()) {
 		cast := v.OnlyUser()
 		v.Type = cast.Result(0).Type
 		cast.Replace(v)
@@ -71,7 +71,7 @@ func touchesIntegers(op *ir.Op) bool {
 	integer := func(other *ir.Op) bool {
 		return other != nil && (other.Is(scast) || other.Str(traitAttr) == quantizable)
 	}
-	return slices.ContainsFunc(lite.Reals(op.Operands()), func(v *ir.Value) bool { return integer(v.Op().Operand(0).Op()) }) ||
+	return slices.ContainsFunc(passquant.Reals(op.Operands()), func(v *ir.Value) bool { return integer(v.Op().Operand(0).Op()) }) ||
 		slices.ContainsFunc(op.Result(0).OnlyUser().Result(0).Uses(), func(use ir.Use) bool { return integer(use.Op) })
 }
 
@@ -81,7 +81,7 @@ func onStorage(b *ir.Builder, op *ir.Op) bool {
 	cast := result.OnlyUser()
 	t, ok := cast.Result(0).Quant()
 	differs := func(v *ir.Value) bool { return v.Op().Operand(0).Elem() != ir.Type(t) }
-	if !ok || t.Axis != ir.PerTensor || slices.ContainsFunc(lite.Reals(op.Operands()), differs) {
+	if !ok || t.Axis != ir.PerTensor || slices.ContainsFunc(passquant.Reals(op.Operands()), differs) {
 		return false
 	}
 	storage := ir.Scalar(t.Storage)
@@ -94,7 +94,7 @@ func onStorage(b *ir.Builder, op *ir.Op) bool {
 	// The average has no integer kernel, so it is taken of the integers as floats.
 	averages := op.Is("tf.AvgPool")
 	for i, v := range op.Operands() {
-		if lite.IsReal(v) {
+		if passquant.IsReal(v) {
 			if op.SetOperand(i, b.Value(scast, v.Tensor().WithElem(storage), nil, v.Op().Operand(0))); averages {
 				op.SetOperand(i, convert(b, op.Operand(i), ir.F32))
 			}
