@@ -198,3 +198,28 @@ func TestArgReductions(t *testing.T) {
 		return []*ir.Value{pick(s, index, s.Convert(index, tensor.Int64), s.Convert(index, tensor.Float32))}
 	})
 }
+
+func TestInt32(t *testing.T) {
+	forAll(t, 120, func(s *sketch) []*ir.Value {
+		shape := append(s.shape(), s.channels())
+		values := []*ir.Value{s.Mul(s.input(tensor.Int32, shape...), s.input(tensor.Int32, shape...))}
+		for range s.between(1, 8) {
+			x, y := values[len(values)-1], pick(s, pick(s, values...), s.constant(tensor.Int32, s.broadcastable(shape)...), s.Like(values[0], float64(s.between(-2, 40))))
+			switch s.IntN(8) {
+			case 0:
+				y = s.Select(s.Binary(pick(s, core.Less, core.GreaterEqual, core.Equal), x, s.Add(x, s.Binary(core.And, y, s.Like(y, -2)))), x, y)
+			case 1:
+				y = s.Convert(s.Convert(x, pick(s, tensor.Int8, tensor.Uint8, tensor.Int16, tensor.Float32)), tensor.Int32)
+			case 2:
+				table := s.constant(pick(s, tensor.Int32, tensor.Int16, tensor.Int8), 600)
+				y = s.Convert(s.Gather(table, s.Add(s.Binary(core.ShiftRight, x, s.Like(x, 23)), s.Like(x, 256)), 0, 0), tensor.Int32)
+			case 3:
+				y = s.Reduce(pick(s, core.Add, core.Max, core.Min, core.Xor), x, s.IntN(len(shape)))
+			case 4:
+				y = s.Convert(s.Mul(s.input(tensor.Float32, shape...), s.Float(tensor.Float32, pick(s, 10, 2e9))), tensor.Int32)
+			}
+			values = append(values, s.Binary(pick(s, slices.Sorted(maps.Keys(int32Ops))...), x, y))
+		}
+		return []*ir.Value{values[len(values)-1], pick(s, values...)}
+	})
+}

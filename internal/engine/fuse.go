@@ -126,10 +126,10 @@ func (f *fuser) usersCanCompute(n *node, reads []*node) bool {
 	return true
 }
 
-// sealed reports whether n has its value only in memory: a table is applied by the store, and an int32 in a register is not a float.
+// sealed reports whether n has its value only in memory, as when the store applies its table.
 func (n *node) sealed() bool {
 	e := n.asElementwise()
-	return n.dtype == tensor.Int32 || e != nil && e.table != nil
+	return e != nil && e.table != nil
 }
 
 func (n *node) floating() bool { return n.group == nil && n.asElementwise() != nil }

@@ -104,10 +104,10 @@ func (n *node) asElementwise() *elementwise {
 	return e
 }
 
-// scalar returns the value of a constant with one element.
-func (n *node) scalar() (float32, bool) {
-	if c, ok := n.work.(constant); ok && c.Len() == 1 {
-		return float32(c.Float(0)), true
+// scalar returns a constant with one element, as the bits of a lane.
+func (n *node) scalar() (uint32, bool) {
+	if c, ok := n.work.(constant); ok && c.Len() == 1 && inKernels(n.dtype) {
+		return laneBits(c.Tensor, 0, 0), true
 	}
 	return 0, false
 }

@@ -162,7 +162,7 @@ func (f *fusion) value(member, n *node) expr.Ref {
 // expand returns n's value, computing floating nodes and asking leaf for the others.
 func expand(g *expr.Graph, n *node, leaf func(*node) expr.Ref) expr.Ref {
 	if c, ok := n.scalar(); ok {
-		return g.Const(c)
+		return g.Bits(c)
 	}
 	if !n.floating() {
 		return leaf(n)
@@ -187,9 +187,7 @@ func (f *fusion) store(member *node) {
 		to.dtype = source.dtype
 	}
 	store.Value = f.value(member, source)
-	if to.dtype == tensor.Int32 { // an integer's own bits, not a float to round
-		to.dtype = tensor.Float32
-	} else if to.dtype.IsInteger() {
+	if to.dtype.IsInteger() && to.dtype != tensor.Int32 {
 		least, greatest := to.dtype.Range()
 		store.Value = g.Unsaturated(store.Value, float32(least), float32(greatest))
 	}
@@ -199,10 +197,6 @@ func (f *fusion) store(member *node) {
 
 func (f *fusion) transform(w transformed) []expr.Ref {
 	x := f.lanesAdjacent(f.view(f.first().in[0]), len(f.shape)-1)
-	if x.dtype == tensor.Int32 { // the formula takes the bits
-		bits := *x
-		bits.dtype, x = tensor.Float32, &bits
-	}
 	f.step.name, f.fan, f.step.extents[w.axis] = "transform", w.axis, 1
 	in := make([]expr.Ref, x.shape[w.axis])
 	for f.branch = range in {

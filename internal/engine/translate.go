@@ -24,6 +24,7 @@ type translator struct {
 	pads   map[*node][]padding
 	// concats holds the latest concatenation that starts with each value.
 	concats map[*ir.Value]*ir.Op
+	tables  map[*tensor.Tensor]*[]uint32
 	// origins holds, for each value that is an elementwise function of one 8-bit value alone, the earliest such value.
 	origins map[*ir.Value]origin
 	layer   string
@@ -33,7 +34,7 @@ type translator struct {
 
 func translate(g graph, options Options) (results []*node, rearranged bool) {
 	t := &translator{graph: g, Options: options, bytes: tensor.Uint8,
-		nodes: map[*ir.Value]*node{}, floats: map[*ir.Value]*node{}, pads: map[*node][]padding{}, concats: map[*ir.Value]*ir.Op{}}
+		nodes: map[*ir.Value]*node{}, floats: map[*ir.Value]*node{}, pads: map[*node][]padding{}, concats: map[*ir.Value]*ir.Op{}, tables: map[*tensor.Tensor]*[]uint32{}}
 	if options.Target.Bytes != tensor.Invalid {
 		t.bytes = options.Target.Bytes
 	}
@@ -142,7 +143,10 @@ func (t *translator) generated(op *ir.Op) *node {
 			return t.pad(t.node(op.Operand(0)), op.Ints("low"), op.Ints("high"), op.Ints("interior"), t.storedScalar(fill))
 		}
 	case core.Gather:
-		return t.gather(op)
+		if isConstant(op.Operand(1)) {
+			return t.gather(op)
+		}
+		return t.lookUp(op)
 	case core.ArgReduce:
 		if index := t.argReduce(op); index != nil {
 			return t.apply(oneOperand(isa.FloatToInt), tensor.Int32, index)
@@ -245,7 +249,7 @@ func (t *translator) pad(x *node, low, high, interior []int, fill *tensor.Tensor
 func (t *translator) gather(op *ir.Op) *node {
 	const mostIndices = 1 << 14
 	x, indices, axis := op.Operand(0), op.Operand(1).Const(), op.Int("axis")
-	if indices == nil || indices.Len() > mostIndices || op.Int("batch") != 0 || !exactInFloat(x.DType()) {
+	if indices.Len() > mostIndices || op.Int("batch") != 0 || !inKernels(x.DType()) {
 		return nil
 	}
 	at := indices.Ints()

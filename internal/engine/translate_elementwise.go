@@ -102,6 +102,8 @@ func (t *translator) elementwiseOp(op *ir.Op) *node {
 	dtype := operands[len(operands)-1].DType()
 	f := orderFormulas[kind]
 	switch {
+	case dtype == tensor.Int32:
+		f = int32Formula(kind)
 	case !exactInFloat(dtype):
 		return nil
 	case f != nil:
@@ -140,6 +142,8 @@ func (t *translator) convert(op *ir.Op) *node {
 	switch {
 	case to == tensor.Float32 && t.floatable(x):
 		return t.float(x)
+	case from == tensor.Int32 || to == tensor.Int32:
+		return t.convertInt32(x, to)
 	case !exactInFloat(from) || !exactInFloat(to):
 		return nil
 	case to == tensor.Bool:
@@ -163,7 +167,7 @@ func isWide(dtype tensor.DType) bool { return dtype == tensor.Int32 || dtype == 
 // floatable reports whether float can take a value.
 func (t *translator) floatable(v *ir.Value) bool {
 	switch op := v.Op(); {
-	case exactInFloat(v.DType()) || v.DType() == tensor.Int32:
+	case inKernels(v.DType()):
 		return true
 	case op == nil || op.Is(core.Constant):
 		return op != nil && !v.DType().IsComplex()
@@ -202,6 +206,9 @@ func (t *translator) floatOfInteger(v *ir.Value) *node {
 		if x := op.Operand(0); op.Is(core.Convert) && x.DType() == tensor.Float32 && v.DType() == tensor.Int32 {
 			return t.apply(truncated, tensor.Float32, t.node(x))
 		}
+	}
+	if v.DType() == tensor.Int32 {
+		return t.cheaply(function(toFloat), tensor.Float32, t.node(v))
 	}
 	return t.shifted(t.node(v), -t.shift(v.DType()), tensor.Float32)
 }

@@ -74,7 +74,7 @@ func (t *translator) multiplies(p *ir.Op) bool {
 	}
 	least, greatest := x.DType().Range()
 	zero := int64(p.Int("x_zero"))
-	narrowWeights := isByte(w.DType()) || isConstant(w) && w.DType().IsInteger() && w.DType().Bits() <= 16
+	narrowWeights := isByte(w.DType()) || w.DType() == tensor.Int16 || isConstant(w) && w.DType().IsInteger() && w.DType().Bits() <= 16
 	return isWide(sum) && (isByte(x.DType()) || x.DType() == tensor.Int16) && narrowWeights &&
 		least <= zero && zero <= greatest && abs(p.Int("w_zero")) <= math.MaxUint8
 }
@@ -159,7 +159,7 @@ func (t *translator) matMul(p *ir.Op, a arithmetic, x *node, dtype tensor.DType)
 	}
 	weights := t.shifted(t.node(w), -a.wZero-t.shift(w.DType()), tensor.Float32)
 	work := &product{arithmetic: arithmetic{operand: tensor.Float32}, depth: 1}
-	if isByte(p.Operand(0).DType()) && depth%2 == 0 {
+	if isByte(p.Operand(0).DType()) && isByte(w.DType()) && depth%2 == 0 {
 		work.operand, wShape[rank] = tensor.Int16, depth/2
 		x, weights = t.wordPairs(x, len(x.shape)-1), t.wordPairs(weights, along)
 	}

@@ -32,7 +32,9 @@ func (t *translator) dequantize(op *ir.Op) *node {
 // quantize does Quantize and Requantize: one multiply-add for each term, and a saturation that the store usually does for free.
 func (t *translator) quantize(op *ir.Op) *node {
 	x, scale, zero, v := op.Operand(0), op.Operand(1), op.Operand(2), op.Result(0)
-	if !exactInFloat(v.DType()) || !t.floatable(x) || op.Is(core.Requantize) && !isConstant(scale) {
+	const exactRange = 1 << 21 // in which a float's rounding errors are well below a step
+	small := v.DType() == tensor.Int32 && op.Is(core.Requantize) && op.Int("min") >= -exactRange && op.Int("max") <= exactRange
+	if !exactInFloat(v.DType()) && !small || !t.floatable(x) || op.Is(core.Requantize) && !isConstant(scale) {
 		return nil
 	}
 	shift := float64(t.shift(v.DType()))
@@ -62,7 +64,10 @@ type saturation struct {
 }
 
 func (s saturation) of(g *expr.Graph, x expr.Ref) expr.Ref {
-	return g.Saturate(x, float32(s.least), float32(s.greatest), s.bounded)
+	if x = g.Saturate(x, float32(s.least), float32(s.greatest), s.bounded); s.dtype == tensor.Int32 {
+		return g.Unary(isa.FloatToInt, x)
+	}
+	return x
 }
 
 func (t *translator) affine(x, multiplier, offset *node, s saturation) *node {
@@ -198,14 +203,14 @@ func (t *translator) tabulated(v *ir.Value) *node {
 	if results == nil {
 		return nil
 	}
-	entries, work := new([256]float32), &elementwise{}
-	work.apply = func(g *expr.Graph, in []expr.Ref) expr.Ref { return g.Lookup(in[0], entries) }
+	entries, work := make([]uint32, 256), &elementwise{}
+	work.apply = func(g *expr.Graph, in []expr.Ref) expr.Ref { return g.Lookup(g.Unary(isa.FloatToInt, in[0]), &entries) }
 	if isByte(v.DType()) && t.Target.ByteTables {
 		work.table = new([256]byte)
 	}
 	for i := range entries {
-		if entries[i] = float32(results.Float(i)) + float32(t.shift(v.DType())); work.table != nil {
-			work.table[i] = byte(int(entries[i]))
+		if entries[i] = laneBits(results, i, t.shift(v.DType())); work.table != nil {
+			work.table[i] = byte(int(results.Int(i)) + t.shift(v.DType()))
 		}
 	}
 	x := t.node(o.value)
@@ -230,6 +235,3 @@ func evaluate(v *ir.Value, known map[*ir.Value]*tensor.Tensor) *tensor.Tensor {
 	}
 	return known[v]
 }
-
-// toFloat converts an integer product's sum.
-func toFloat(g *expr.Graph, sum expr.Ref) expr.Ref { return g.Unary(isa.IntToFloat, sum) }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"slices"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
@@ -14,7 +15,7 @@ import (
 // reduction combines its input over some depth axes. The input may be an elementwise node that is never stored.
 type reduction struct {
 	combine  isa.Op
-	identity float32
+	identity uint32
 	// window has a walk for each of the node's axes and then for each depth axis.
 	window strided
 	depth  []int
@@ -22,18 +23,26 @@ type reduction struct {
 	across bool
 }
 
+// reductionOf returns how kernels combine values of a type, if they do.
+func reductionOf(kind core.Kind, dtype tensor.DType) (reduction, bool) {
+	if dtype == tensor.Int32 {
+		return reduction{combine: int32Ops[kind], identity: uint32(eval.Identity(kind, dtype).Bits(0))}, true
+	}
+	c, ok := combiners[kind]
+	r := reduction{combine: c.op, identity: math.Float32bits(c.identity)}
+	if dtype == tensor.Float32 {
+		return r, ok && kind != core.And && kind != core.Or
+	}
+	// There is no NaN to keep.
+	r.combine, ok = map[isa.Op]isa.Op{isa.Max: isa.AtLeast, isa.Min: isa.AtMost}[c.op]
+	return r, ok && exactInFloat(dtype) && (dtype == tensor.Bool || kind == core.Max || kind == core.Min)
+}
+
 func (t *translator) reduction(op *ir.Op) *node {
 	x, kind := op.Operand(0), op.Str("combine")
-	combiner, ok := combiners[kind]
-	ordering := kind == core.Max || kind == core.Min
-	logical := kind == core.And || kind == core.Or
-	if !ok || !exactInFloat(x.DType()) || x.Rank() == 0 || !ordering && logical != (x.DType() == tensor.Bool) ||
-		!ordering && !logical && x.DType() != tensor.Float32 {
+	r, ok := reductionOf(kind, x.DType())
+	if !ok || x.Rank() == 0 {
 		return nil
-	}
-	r := reduction{combine: combiner.op, identity: combiner.identity}
-	if x.DType() != tensor.Float32 { // there is no NaN to keep
-		r.combine = map[isa.Op]isa.Op{isa.Max: isa.AtLeast, isa.Min: isa.AtMost}[r.combine]
 	}
 	if op.Is(core.Reduce) {
 		return t.reduce(r, t.node(x), op.Ints("axes")).reshape(op.Result(0).Shape()...)
@@ -150,14 +159,15 @@ func (t *translator) argReduce(op *ir.Op) *node {
 	if !exactInFloat(x.DType()) || extent > mostExact || extent == 0 {
 		return nil
 	}
-	values, combiner := t.node(x), combiners[kind]
+	values := t.node(x)
+	r, _ := reductionOf(kind, tensor.Float32)
 	ranked := values
 	if kind == core.Min {
 		ranked = t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
 			return g.Select(isa.Equal, in[0], in[0], in[0], g.Const(infinity))
 		}, values.dtype, values)
 	}
-	extreme := t.reduce(reduction{combine: combiner.op, identity: combiner.identity}, ranked, []int{axis}).reshape(op.Result(0).Shape()...)
+	extreme := t.reduce(r, ranked, []int{axis}).reshape(op.Result(0).Shape()...)
 	numbers := tensor.New(tensor.Float32, withExtent(slices.Repeat([]int{1}, x.Rank()), axis, extent)...)
 	for i := range extent {
 		numbers.SetInt(i, int64(i))
@@ -169,7 +179,7 @@ func (t *translator) argReduce(op *ir.Op) *node {
 		}
 		return g.Select(isa.Equal, in[0], in[1], in[2], otherwise)
 	}, tensor.Float32, values, extreme, constantNode(numbers))
-	first := t.reduce(reduction{combine: isa.AtMost, identity: infinity}, candidates, []int{axis})
+	first := t.reduce(reduction{combine: isa.AtMost, identity: math.Float32bits(infinity)}, candidates, []int{axis})
 	return t.apply(func(g *expr.Graph, in []expr.Ref) expr.Ref {
 		return g.Select(isa.Less, in[0], g.Const(infinity), in[0], g.Const(0))
 	}, tensor.Float32, first).reshape(op.Result(0).Shape()...)

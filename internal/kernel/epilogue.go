@@ -72,7 +72,7 @@ func schedule(graph *expr.Graph, operands []Operand, results ...expr.Ref) *progr
 	return &s.program
 }
 
-func narrow(t tensor.DType) bool { return t != tensor.Float32 && t != tensor.Invalid }
+func narrow(t tensor.DType) bool { return t.Size() == 1 || t.Size() == 2 }
 
 func (s *scheduler) use(x expr.Ref) {
 	if s.uses[x]++; s.uses[x] == 1 {
@@ -291,7 +291,7 @@ func (e *emitter) compute(in instruction, i int) {
 		e.Select(node.Op, dst, vec(0), src(1), vec(2), vec(3))
 	case expr.Lookup:
 		e.copyTo(e.register(in.victim, i), args[0], i)
-		e.Lookup(dst, e.register(in.victim, i), node.Table)
+		e.Lookup(dst, e.register(in.victim, i), *node.Table)
 	}
 }
 

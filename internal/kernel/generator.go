@@ -40,10 +40,10 @@ func (g *generator) takeMany(n int) []isa.Vec {
 	return vectors
 }
 
-func (g *generator) filled(n int, value float32) []isa.Vec {
+func (g *generator) filled(n int, bits uint32) []isa.Vec {
 	vectors := g.takeMany(n)
 	for _, v := range vectors {
-		g.Move(v, immediate(value))
+		g.Move(v, isa.Src{Place: isa.Immediate, Bits: bits})
 	}
 	return vectors
 }

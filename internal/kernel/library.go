@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"encoding/binary"
-	"math"
 	"unsafe"
 
 	"github.com/quern-ml/quern/internal/kernel/expr"
@@ -94,7 +93,7 @@ func (Transpose) identify(k *key) { k.ints('t') }
 func (b Balance) identify(k *key) { k.ints('b', b.Terms) }
 
 func (r Reduce) identify(k *key) {
-	k.ints('r', int(r.Combine), int(math.Float32bits(r.Identity)), int(r.Value), number(r.Across))
+	k.ints('r', int(r.Combine), int(r.Identity), int(r.Value), number(r.Across))
 	k.graph(r.Inner)
 }
 

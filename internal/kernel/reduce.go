@@ -12,7 +12,7 @@ import (
 // Reduce combines a value over the depth axes, for reductions and pools.
 type Reduce struct {
 	Combine  isa.Op
-	Identity float32
+	Identity uint32 // as bits
 	// Value is the node of Inner to combine.
 	Inner *expr.Graph
 	Value expr.Ref
@@ -48,7 +48,7 @@ func (r Reduce) step(g *generator, lanes int) *program {
 	graph := &expr.Graph{Nodes: slices.Clone(r.Inner.Nodes)}
 	value := r.Value
 	if lanes < g.lanes {
-		value = graph.Select(isa.Less, graph.LaneNumber(), graph.Const(float32(lanes)), value, graph.Const(r.Identity))
+		value = graph.Select(isa.Less, graph.LaneNumber(), graph.Const(float32(lanes)), value, graph.Bits(r.Identity))
 	}
 	return schedule(graph, g.Operands, graph.Binary(r.Combine, graph.Sum(), value))
 }

@@ -126,20 +126,13 @@ func (a *assembler) Move(dst isa.Vec, src isa.Src) {
 }
 
 func (a *assembler) LoadSplat(dst isa.Vec, m isa.Mem, t tensor.DType) {
-	if t == tensor.Int32 {
-		a.vector(vbroadcastss, dst, 0, mem(m))
-	} else {
-		a.vector([...]opcode{1: vpbroadcastb, 2: vpbroadcastw}[t.Size()], dst, 0, mem(m))
-	}
+	a.vector([...]opcode{1: vpbroadcastb, 2: vpbroadcastw}[t.Size()], dst, 0, mem(m))
 	a.toFloat(dst, reg(dst), t)
 }
 
 func (a *assembler) toFloat(dst isa.Vec, from operand, t tensor.DType) {
-	if t != tensor.Int32 {
-		a.vector(widen[t], dst, 0, from)
-		from = reg(dst)
-	}
-	a.vector(vcvtdq2ps, dst, 0, from)
+	a.vector(widen[t], dst, 0, from)
+	a.vector(vcvtdq2ps, dst, 0, reg(dst))
 }
 
 // plainMove loads or stores the sizes that one plain instruction can, and reports whether it did.
@@ -271,10 +264,9 @@ func (a *assembler) storeNarrow(vectors []isa.Stored, to isa.Narrowing, order fu
 }
 
 // gather starts Lookup: it leaves the indices in scratch and returns the table's entries as an operand.
-func (a *assembler) gather(index isa.Vec, table *[256]float32) operand {
+func (a *assembler) gather(index isa.Vec, table []uint32) operand {
 	a.address(a.pool.Table(table))
-	a.vector(vcvtps2dq, a.temporary(), 0, reg(index))
-	a.vector(binaryOpcodes[isa.And], a.scratch, a.scratch, a.operand(isa.Src{Place: isa.Immediate, Bits: 255}))
+	a.vector(binaryOpcodes[isa.And], a.temporary(), index, a.operand(isa.Src{Place: isa.Immediate, Bits: uint32(len(table) - 1)}))
 	return operand{mode: indexed, base: rax, index: register(a.scratch), scaleLog: 2}
 }
 

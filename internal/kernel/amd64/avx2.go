@@ -124,7 +124,7 @@ func (a *avx2) Select(compare isa.Op, dst, x isa.Vec, y isa.Src, yes, no isa.Vec
 }
 
 // Lookup uses index for the gather's mask.
-func (a *avx2) Lookup(dst, index isa.Vec, table *[256]float32) {
+func (a *avx2) Lookup(dst, index isa.Vec, table []uint32) {
 	entries := a.gather(index, table)
 	a.vector(vpcmpeqd, index, index, reg(index))
 	a.Move(dst, isa.Src{Place: isa.Immediate})

@@ -182,7 +182,7 @@ func (a *avx512) Select(compare isa.Op, dst, x isa.Vec, y isa.Src, yes, no isa.V
 	a.encode(vblendmps, dst, no, reg(yes), form{mask: scratchMask})
 }
 
-func (a *avx512) Lookup(dst, index isa.Vec, table *[256]float32) {
+func (a *avx512) Lookup(dst, index isa.Vec, table []uint32) {
 	entries := a.gather(index, table)
 	a.vex(kxnorw, scratchMask, 0, reg(0), sized(32))
 	a.Move(dst, isa.Src{Place: isa.Immediate})

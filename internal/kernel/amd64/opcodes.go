@@ -84,6 +84,8 @@ var binaryOpcodes = [...]opcode{
 	isa.Max: {pNone, t0F, 0x5F, false, 0}, isa.AtLeast: {pNone, t0F, 0x5F, false, 0},
 	isa.Min: {pNone, t0F, 0x5D, false, 0}, isa.AtMost: {pNone, t0F, 0x5D, false, 0},
 	isa.Scale:    {p66, t0F38, 0x2C, false, 0},
+	isa.MulInt32: {p66, t0F38, 0x40, false, 0}, isa.MaxInt32: {p66, t0F38, 0x3D, false, 0}, isa.MinInt32: {p66, t0F38, 0x39, false, 0},
+	isa.ShiftLeft: {p66, t0F38, 0x47, false, 0}, isa.ShiftRight: {p66, t0F38, 0x46, false, 0},
 	isa.SubInt32: {p66, t0F, 0xFA, false, 0},
 	isa.AddInt32: vpaddd,
 	isa.And:      {pNone, t0F, 0x54, false, 0}, isa.Or: {pNone, t0F, 0x56, false, 0}, isa.Xor: {pNone, t0F, 0x57, false, 0},

@@ -27,12 +27,13 @@ func vec(v isa.Vec) register { return register(vectors - 1 - v) }
 const (
 	addImmediate, subImmediate, subsImmediate = 0x91000000, 0xD1000000, 0xF1000000
 	addRegister, addShiftedRight16            = 0x8B000000, 0x8B804000
-	addByteTimes4                             = 0x8B200800
+	addTimes4                                 = 0x8B000800
 	movz, movk                                = 0xD2800000, 0xF2800000
 	ldrX, ldrH, ldrXIndexed                   = 0xF9400000, 0x79400000, 0xF8607800
 	adr, ldrLiteral, prfm, bne, ret           = 0x10000000, 0x9C000000, 0xF9800002, 0x54000001, 0xD65F03C0
 
 	moviZero, bsl, umovLane          = 0x6F00E400, 0x6E601C00, 0x0E043C00
+	movi32, umin, neg                = 0x4F010400, 0x6EA06C00, 0x6EA0B800
 	fmla, sdot                       = 0x4E20CC00, 0x4E809400
 	fmlaLane, sdotLane, smlalLane    = 0x4F801000, 0x4F80E000, 0x0F402000
 	sxtlBytes, uxtlBytes, sxtlHalves = 0x0F08A400, 0x2F08A400, 0x0F10A400
@@ -47,6 +48,8 @@ var opcodes = [...]uint32{
 	isa.IntToFloat: 0x4E21D800, isa.FloatToInt: 0x4E21A800, isa.ShiftLeft23: 0x4F375400, isa.ShiftRight23: 0x6F290400,
 	isa.Add: 0x4E20D400, isa.Sub: 0x4EA0D400, isa.Mul: 0x6E20DC00, isa.Div: 0x6E20FC00,
 	isa.Max: 0x4E20F400, isa.AtLeast: 0x4E20F400, isa.Min: 0x4EA0F400, isa.AtMost: 0x4EA0F400,
+	isa.MulInt32: 0x4EA09C00, isa.MaxInt32: 0x4EA06400, isa.MinInt32: 0x4EA06C00,
+	isa.ShiftLeft: 0x4EA04400, isa.ShiftRight: 0x4EA04400, // sshl, which shifts right by a negative count
 	isa.SubInt32: 0x6EA08400, isa.AddInt32: 0x4EA08400, isa.And: 0x4E201C00, isa.Or: 0x4EA01C00, isa.Xor: 0x6E201C00,
 	// fcmeq, fcmgt and fcmge, so the operands are swapped.
 	isa.Equal: 0x4E20E400, isa.Less: 0x6EA0E400, isa.LessEqual: 0x6E20E400,

@@ -120,9 +120,7 @@ func (a *neon) toFloat(v register, t tensor.DType) {
 	case tensor.Uint8:
 		a.emit(uxtlBytes, v, v, 0)
 	}
-	if t != tensor.Int32 {
-		a.emit(sxtlHalves, v, v, 0)
-	}
+	a.emit(sxtlHalves, v, v, 0)
 	a.emit(opcodes[isa.IntToFloat], v, v, 0)
 }
 
@@ -157,7 +155,15 @@ func (a *neon) Interleave(isa.Vec, []isa.Mem) { panic("arm64: NEON does not inte
 func (a *neon) Unary(op isa.Op, dst, x isa.Vec) { a.emit(opcodes[op], vec(dst), vec(x), 0) }
 
 func (a *neon) Binary(op isa.Op, dst, x isa.Vec, y isa.Src) {
-	a.emit(opcodes[op], vec(dst), vec(x), a.operand(y))
+	second := a.operand(y)
+	if op == isa.ShiftLeft || op == isa.ShiftRight { // the instruction would look only at the count's low byte
+		a.emit(movi32, temporary, 0, 0)
+		a.emit(umin, temporary, temporary, second)
+		if second = temporary; op == isa.ShiftRight {
+			a.emit(neg, second, second, 0)
+		}
+	}
+	a.emit(opcodes[op], vec(dst), vec(x), second)
 }
 
 func (a *neon) Shuffle(op isa.Op, dst, x, y isa.Vec) { a.Binary(op, dst, x, y.Src()) }
@@ -179,12 +185,12 @@ func (a *neon) Select(compare isa.Op, dst, x isa.Vec, y isa.Src, yes, no isa.Vec
 	a.emit(opcodes[isa.Or], vec(dst), temporary, temporary)
 }
 
-func (a *neon) Lookup(dst, index isa.Vec, table *[256]float32) {
+func (a *neon) Lookup(dst, index isa.Vec, table []uint32) {
+	a.Binary(isa.And, index, index, isa.Src{Place: isa.Immediate, Bits: uint32(len(table) - 1)})
 	entries := a.address(a.pool.Table(table))
-	a.Unary(isa.FloatToInt, index, index)
 	for lane := range 4 {
 		a.emit(umovLane|uint32(lane)<<19, spareX, vec(index), 0)
-		a.emit(addByteTimes4, spareX, entries, spareX)
+		a.emit(addTimes4, spareX, entries, spareX)
 		a.emit(storeLane[4]|load|lanePlace(4*lane), vec(dst), spareX, 0)
 	}
 }

@@ -1,5 +1,5 @@
 // Package expr is the elementwise arithmetic inside a kernel, as data: a whole elementwise kernel, or another kernel's epilogue.
-// Every value is a float32. Narrow integers are exact in that form, and a bool is 0 or 1.
+// Every value is a float32. Narrow integers are exact in that form, and a bool is 0 or 1. Only an int32 keeps its own bits.
 package expr
 
 import (
@@ -37,7 +37,7 @@ type Node struct {
 	Args   [4]Ref
 	Bits   uint32 // of a Const
 	Access Access // of a Load
-	Table  *[256]float32
+	Table  *[]uint32
 }
 
 // Access is a place in one of a kernel's operands: Offset bytes past the current element.
@@ -149,8 +149,8 @@ func (g *Graph) If(condition, yes, no Ref) Ref {
 	return g.Select(isa.Equal, condition, g.Const(0), no, yes)
 }
 
-// Lookup returns table[index & 255] for an integer index.
-func (g *Graph) Lookup(index Ref, table *[256]float32) Ref {
+// Lookup returns the entry at an int32 index modulo the table's length, which is a power of two.
+func (g *Graph) Lookup(index Ref, table *[]uint32) Ref {
 	return g.add(Node{Kind: Lookup, Args: [4]Ref{index}, Table: table})
 }
 

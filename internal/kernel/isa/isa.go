@@ -110,6 +110,11 @@ const (
 	Scale   // a × 2^b for an integer or infinite b
 	AddInt32
 	SubInt32
+	MulInt32
+	MaxInt32
+	MinInt32
+	ShiftLeft  // by an unsigned count, which may be 32 or more
+	ShiftRight // likewise, copying the sign
 	And
 	Or
 	Xor
@@ -181,7 +186,7 @@ type Assembler interface {
 	LoadBytes(dst Vec, m Mem, bytes int)
 	// StoreBytes writes the start of a vector.
 	StoreBytes(m Mem, src Vec, bytes int)
-	// Load reads Int8, Uint8, Int16 or Int32 elements into the first lanes, as floats.
+	// Load reads Int8, Uint8 or Int16 elements into the first lanes, as floats.
 	Load(dst Vec, m Mem, t tensor.DType, lanes int)
 	// LoadSplat is like Load for one element in every lane.
 	LoadSplat(dst Vec, m Mem, t tensor.DType)
@@ -196,8 +201,9 @@ type Assembler interface {
 	MulAdd(dst, a Vec, b, c Src)
 	// Select sets dst to yes where a compares so with b, and to no elsewhere.
 	Select(compare Op, dst, a Vec, b Src, yes, no Vec)
-	// Lookup sets dst, which is not index, to table[int(index) & 255], and destroys index.
-	Lookup(dst, index Vec, table *[256]float32)
+	// Lookup sets dst, which is not index, to the entry at an int32 index modulo the table's length, which is a power of two.
+	// It destroys index.
+	Lookup(dst, index Vec, table []uint32)
 	// Shuffle sets dst, which is neither a nor b.
 	Shuffle(op Op, dst, a, b Vec)
 	// Dot adds to each lane of sum the product of x's and w's elements in that lane: one Float32, or four

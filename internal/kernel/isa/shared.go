@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
-	"math"
 	"slices"
 )
 
@@ -32,10 +31,10 @@ func (c *Constants) Repeated(bits uint32, count int) Mem {
 }
 
 // Table adds the entries for a Lookup.
-func (c *Constants) Table(table *[256]float32) Mem {
+func (c *Constants) Table(table []uint32) Mem {
 	data := make([]byte, 0, 4*len(table))
 	for _, entry := range table {
-		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(entry))
+		data = binary.LittleEndian.AppendUint32(data, entry)
 	}
 	return c.Add(data, 64)
 }

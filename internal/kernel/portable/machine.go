@@ -61,6 +61,11 @@ const (
 	opMin
 	opAddInt32
 	opSubInt32
+	opMulInt32
+	opMaxInt32
+	opMinInt32
+	opShiftLeft
+	opShiftRight
 	opAnd
 	opOr
 	opXor
@@ -173,8 +178,8 @@ func (m *machine) transfer(in *instruction, v *vector) {
 	case opStoreInt16:
 		narrow(unsafe.Slice((*int16)(at), count), v, math.MinInt16, math.MaxInt16, 0)
 	case opLookup:
-		for i, index := range m.vectors[in.a&31] {
-			v[i] = (*[256]float32)(at)[uint8(int32(index))]
+		for i, index := range m.vectors[in.a&31].ints() {
+			v.bits()[i] = *(*uint32)(unsafe.Add(at, 4*(index&in.extra)))
 		}
 	}
 }
@@ -271,6 +276,16 @@ func laneBits(op uint8, a, b *vector, i int) uint32 {
 		return x + y
 	case opSubInt32:
 		return x - y
+	case opMulInt32:
+		return x * y
+	case opMaxInt32:
+		return uint32(max(int32(x), int32(y)))
+	case opMinInt32:
+		return uint32(min(int32(x), int32(y)))
+	case opShiftLeft:
+		return x << y
+	case opShiftRight:
+		return uint32(int32(x) >> y)
 	case opAnd:
 		return x & y
 	case opOr:

@@ -35,6 +35,7 @@ var opcodes = [...]uint8{
 	isa.Sqrt: opSqrt, isa.RoundEven: opRoundEven, isa.Floor: opFloor, isa.Ceil: opCeil, isa.Trunc: opTrunc,
 	isa.IntToFloat: opIntToFloat, isa.FloatToInt: opFloatToInt, isa.ShiftLeft23: opShiftLeft23, isa.ShiftRight23: opShiftRight23,
 	isa.Add: opAdd, isa.Sub: opSub, isa.Mul: opMul, isa.Div: opDiv, isa.Max: opMax, isa.AtLeast: opMax, isa.Min: opMin, isa.AtMost: opMin,
+	isa.MulInt32: opMulInt32, isa.MaxInt32: opMaxInt32, isa.MinInt32: opMinInt32, isa.ShiftLeft: opShiftLeft, isa.ShiftRight: opShiftRight,
 	isa.SubInt32: opSubInt32, isa.AddInt32: opAddInt32, isa.And: opAnd, isa.Or: opOr, isa.Xor: opXor,
 	isa.Equal: opEqual, isa.Less: opLess, isa.LessEqual: opLessEqual,
 	isa.ZipLow: opZipLow, isa.ZipHigh: opZipHigh, isa.EvenLanes: opEvenLanes, isa.OddLanes: opOddLanes,
@@ -132,22 +133,10 @@ func (a *assembler) StoreBytes(m isa.Mem, src isa.Vec, bytes int) {
 }
 
 func (a *assembler) Load(dst isa.Vec, m isa.Mem, t tensor.DType, count int) {
-	if t != tensor.Int32 {
-		a.at(m, instruction{op: loads[t], dst: uint8(dst), count: uint8(count)})
-		return
-	}
-	a.LoadBytes(dst, m, 4*count)
-	a.Unary(isa.IntToFloat, dst, dst)
+	a.at(m, instruction{op: loads[t], dst: uint8(dst), count: uint8(count)})
 }
 
-func (a *assembler) LoadSplat(dst isa.Vec, m isa.Mem, t tensor.DType) {
-	if t != tensor.Int32 {
-		a.Load(dst, m, t, 1)
-		return
-	}
-	a.Move(dst, isa.Src{Place: isa.Splat, Mem: m})
-	a.Unary(isa.IntToFloat, dst, dst)
-}
+func (a *assembler) LoadSplat(dst isa.Vec, m isa.Mem, t tensor.DType) { a.Load(dst, m, t, 1) }
 
 func (a *assembler) Store(vectors []isa.Stored, to isa.Narrowing) {
 	var flip int32
@@ -180,8 +169,8 @@ func (a *assembler) Select(compare isa.Op, dst, x isa.Vec, y isa.Src, yes, no is
 	a.emit(instruction{op: opChoose, dst: uint8(dst), a: uint8(yes), b: uint8(no), count: temporary})
 }
 
-func (a *assembler) Lookup(dst, index isa.Vec, table *[256]float32) {
-	a.at(a.pool.Table(table), instruction{op: opLookup, dst: uint8(dst), a: uint8(index)})
+func (a *assembler) Lookup(dst, index isa.Vec, table []uint32) {
+	a.at(a.pool.Table(table), instruction{op: opLookup, dst: uint8(dst), a: uint8(index), extra: int32(len(table) - 1)})
 }
 
 func (a *assembler) Dot(_ tensor.DType, sum, x isa.Vec, w isa.Src) {

@@ -70,7 +70,7 @@ func (l lstmCell) integerProduct(x, group int, bias *ir.Value) func(rows *ir.Val
 	}
 	return func(rows *ir.Value) *ir.Value {
 		sums := l.MatMul(l.Reshape(rows, -1, w.w.Shape()[1]), w.w, true, core.Product{XZero: in.zero, Sum: tensor.Int32})
-		return l.requantize(l.addBias(sums, bias), 0, tensor.Int32, factors...)
+		return l.rescaleForClamp(l.addBias(sums, bias), factors...)
 	}
 }
 
@@ -112,7 +112,7 @@ func (l lstmCell) integerGate(gate int, sums, cell *ir.Value) *ir.Value {
 	x := l.part(sums, gate)
 	if i := l.peephole(gate); l.hasPeephole(gate) {
 		factor := l.operand(l.states+1).scale * l.operand(i).scale / l.sumScale(gate)
-		x = l.clamp16(l.Add(x, l.rescale(l.Mul(cell, l.Convert(l.in[i], tensor.Int32)), float64(factor), tensor.Int32)))
+		x = l.clamp16(l.Add(x, l.rescaleForClamp(l.Mul(cell, l.Convert(l.in[i], tensor.Int32)), float64(factor))))
 	}
 	if l.normalized() {
 		x = l.integerNorm(gate, x)

@@ -115,19 +115,19 @@ func softmax16(c call) *ir.Value {
 	inverses := curve[float64](affine{1.0 / steps, math.MinInt16}, unit, func(x float64) float64 { return 1 / (1 + x) })
 	read := func(samples []int32, x *ir.Value, offset float64) *ir.Value {
 		x = compose.Clamp(c.b, c.Add(x, c.Like(x, offset)), math.MinInt16, math.MaxInt16)
-		return c.Convert(c.onCurve(samples, c.Convert(x, tensor.Int32)), tensor.Int64)
+		return c.onCurve(samples, c.Convert(x, tensor.Int32))
 	}
-	one := c.Int(tensor.Int64, 1)
 	roundOff := func(x, bits *ir.Value) *ir.Value {
+		one := c.Like(x, 1)
 		return c.Binary(core.ShiftRight, c.Add(c.Binary(core.ShiftRight, x, c.Sub(bits, one)), one), one)
 	}
 
 	x := c.Convert(c.in[0], tensor.Int32)
 	factor := float64(c.operand(0).scale*float32(c.op.Float("beta"))) / (10.0 / steps)
-	powers := read(exps, c.rescale(c.Sub(x, c.Reduce(core.Max, x, -1)), factor, tensor.Int32), math.MaxInt16)
-	sum := c.Reduce(core.Add, powers, -1)
+	powers := read(exps, c.rescaleForClamp(c.Sub(x, c.Reduce(core.Max, x, -1)), factor), math.MaxInt16)
+	sum := c.Convert(c.Reduce(core.Add, powers, -1), tensor.Int64)
 	top := c.Sub(c.Like(sum, 63), c.Unary(core.Clz, sum))
-	mantissa := roundOff(c.Binary(core.ShiftLeft, sum, c.Like(sum, 17)), c.Add(top, one))
-	result := roundOff(c.Mul(powers, read(inverses, mantissa, -(1<<16+1<<15))), top)
+	mantissa := roundOff(c.Binary(core.ShiftLeft, sum, c.Like(sum, 17)), c.Add(top, c.Like(top, 1)))
+	result := roundOff(c.Mul(powers, read(inverses, mantissa, -(1<<16+1<<15))), c.Convert(top, tensor.Int32))
 	return c.Convert(compose.Clamp(c.b, result, 0, math.MaxInt16), tensor.Int16)
 }

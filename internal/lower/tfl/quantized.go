@@ -188,6 +188,12 @@ func (c call) rescale(x *ir.Value, factor float64, dtype tensor.DType) *ir.Value
 	return c.requantize(x, 0, dtype, factor)
 }
 
+// rescaleForClamp gives int32s that are next added to an int16 and clamped to one. Nothing past 17 bits can matter then,
+// and saying so lets the engine multiply in float.
+func (c call) rescaleForClamp(x *ir.Value, factors ...float64) *ir.Value {
+	return c.Requantize(x, c.factors(factors...), c.Int(tensor.Int32, 0), tensor.Int32, -1<<17, 1<<17)
+}
+
 // requantize is like rescale with a zero point, and with factors that may lie along the last axis.
 func (c call) requantize(x *ir.Value, zero int, dtype tensor.DType, factors ...float64) *ir.Value {
 	least, greatest := dtype.Range()
