@@ -223,3 +223,77 @@ func BenchmarkConvert(b *testing.B) {
 		}
 	}
 }
+
+// runs converts a program with one input and one output, and returns what the result makes of x.
+func runs(t *testing.T, text string, x *tensor.Tensor) (*Model, *tensor.Tensor) {
+	model, fn := converted(t, source(t, text), Options{})
+	r, err := runner.New(fn, runner.Options{Rules: rules})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := r.Run(t.Context(), []*tensor.Tensor{x})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return model, got[0]
+}
+
+func TestIntegerTableBecomesASearch(t *testing.T) {
+	_, got := runs(t, `func.func @main(%x: tensor<8xi64>) -> tensor<8xi64> {
+	  %keys = "tf.Const"() {value = dense<[9, -4, 30, 5, 7]> : tensor<5xi64>} : () -> tensor<5xi64>
+	  %values = "tf.Const"() {value = dense<[1, 2, 3, 4, 5]> : tensor<5xi64>} : () -> tensor<5xi64>
+	  %none = "tf.Const"() {value = dense<-1> : tensor<i64>} : () -> tensor<i64>
+	  %t = "tf.HashTableV2"() {shared_name = "t", key_dtype = i64, value_dtype = i64} : () -> tensor<!tf_type.resource>
+	  "tf.LookupTableImportV2"(%t, %keys, %values) : (tensor<!tf_type.resource>, tensor<5xi64>, tensor<5xi64>) -> ()
+	  %y = "tf.LookupTableFindV2"(%t, %x, %none) : (tensor<!tf_type.resource>, tensor<8xi64>, tensor<i64>) -> tensor<8xi64>
+	  return %y : tensor<8xi64>
+	}`, tensor.Of([]int64{-5, -4, 5, 6, 7, 9, 30, 31}))
+	if want := []int{-1, 2, 4, -1, 5, 1, 3, -1}; !slices.Equal(got.Ints(), want) {
+		t.Errorf("got %v, want %v", got.Ints(), want)
+	}
+}
+
+func TestDropoutThatKeepsEverythingGoes(t *testing.T) {
+	model, got := runs(t, `func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+	  %keep = "tf.Const"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+	  %shape = "tf.Shape"(%x) : (tensor<2xf32>) -> tensor<1xi32>
+	  %noise = "tf.RandomUniform"(%shape) : (tensor<1xi32>) -> tensor<2xf32>
+	  %sum = "tf.Add"(%keep, %noise) : (tensor<f32>, tensor<2xf32>) -> tensor<2xf32>
+	  %mask = "tf.Floor"(%sum) : (tensor<2xf32>) -> tensor<2xf32>
+	  %kept = "tf.Mul"(%x, %mask) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+	  %y = "tf.Neg"(%kept) : (tensor<2xf32>) -> tensor<2xf32>
+	  return %y : tensor<2xf32>
+	}`, tensor.Of([]float32{3, 4}))
+	if !slices.Equal(got.Ints(), []int{-3, -4}) || model.Operators() != 1 {
+		t.Errorf("got %v from %d operators", got.Floats(), model.Operators())
+	}
+}
+
+func TestShapesThatDisagreeAreNamed(t *testing.T) {
+	_, err := Convert(t.Context(), source(t, `func.func @main(%x: tensor<1x4x4x?xf32>) -> tensor<*xf32> {
+	  %w = "tf.Const"() {value = dense<1.0> : tensor<1x1x3x2xf32>} : () -> tensor<1x1x3x2xf32>
+	  %y = "tf.Conv2D"(%x, %w) {padding = "SAME", strides = [1, 1, 1, 1]} : (tensor<1x4x4x?xf32>, tensor<1x1x3x2xf32>) -> tensor<*xf32>
+	  return %y : tensor<*xf32>
+	}`), Options{Shapes: map[string]tensor.Shape{"": {1, 4, 4, 4}}})
+	if err == nil || !strings.Contains(err.Error(), "does not suit an input of shape [1 4 4 4]") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCountsOfLookedUpWords(t *testing.T) {
+	_, got := runs(t, `func.func @main(%x: tensor<1x3x!tf_type.string>) -> tensor<*xf32> {
+	  %keys = "tf.Const"() {value = dense<["a", "b"]> : tensor<2x!tf_type.string>} : () -> tensor<2x!tf_type.string>
+	  %values = "tf.Const"() {value = dense<[1, 2]> : tensor<2xi64>} : () -> tensor<2xi64>
+	  %none = "tf.Const"() {value = dense<0> : tensor<i64>} : () -> tensor<i64>
+	  %size = "tf.Const"() {value = dense<3> : tensor<i64>} : () -> tensor<i64>
+	  %unweighted = "tf.Const"() {value = dense<> : tensor<0xf32>} : () -> tensor<0xf32>
+	  %t = "tf.HashTableV2"() {shared_name = "t", key_dtype = !tf_type.string, value_dtype = i64} : () -> tensor<!tf_type.resource>
+	  "tf.LookupTableImportV2"(%t, %keys, %values) : (tensor<!tf_type.resource>, tensor<2x!tf_type.string>, tensor<2xi64>) -> ()
+	  %ids = "tf.LookupTableFindV2"(%t, %x, %none) : (tensor<!tf_type.resource>, tensor<1x3x!tf_type.string>, tensor<i64>) -> tensor<*xi64>
+	  %y = "tf.DenseBincount"(%ids, %size, %unweighted) : (tensor<*xi64>, tensor<i64>, tensor<0xf32>) -> tensor<*xf32>
+	  return %y : tensor<*xf32>
+	}`, tensor.Of([]string{"b", "z", "b"}, 1, 3))
+	if want := []int{1, 0, 2}; !slices.Equal(got.Ints(), want) {
+		t.Errorf("got %v, want %v", got.Ints(), want)
+	}
+}

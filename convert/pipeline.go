@@ -53,6 +53,7 @@ var settling = []step{
 	{"tf-lower-compound", "", tfOps},
 	{"inline", "", branches},
 	{"tf-freeze-variables", "", handles},
+	{"tf-freeze-integer-tables", "", "tf.HashTableV2"},
 	{"tf-shape-inference", "", branches + " " + handles},
 	{"canonicalize", "", tfOps},
 

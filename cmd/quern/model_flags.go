@@ -2,7 +2,11 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -45,8 +49,17 @@ func (f *modelFlags) load(path string) (*quern.Model, error) {
 		options = append(options, quern.WithResize())
 	}
 	model, err := quern.Load(path, options...)
+	if err != nil && isSource(path) {
+		return nil, fmt.Errorf("%s is not a .tflite file; make one with quern convert %[1]s -o model.tflite", path)
+	}
 	if err != nil || f.signature == "" {
 		return model, err
 	}
 	return model.Signature(f.signature)
+}
+
+// isSource reports whether path looks like a model that has yet to be converted.
+func isSource(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && (info.IsDir() || slices.Contains([]string{".keras", ".h5", ".pb", ".pbtxt"}, filepath.Ext(path)))
 }

@@ -59,6 +59,9 @@ func (s Source) Parse() (*ir.Op, error) {
 	if bytecode.Is(s.Text) {
 		return bytecode.ReadAny(s.Name, s.Text)
 	}
+	if bytes.IndexByte(s.Text[:min(len(s.Text), 64)], 0) >= 0 {
+		return nil, errors.New("the file is not MLIR text in UTF-8; quern translate and quern convert read other formats")
+	}
 	module, err := ir.ParseAt(s.Name, s.Line, s.Text)
 	if err != nil {
 		return nil, err
@@ -93,7 +96,7 @@ func (s Source) show(w io.Writer, d diagnostic) {
 	if d.loc.File != s.Name {
 		place = strings.TrimSuffix(s.Name+": "+place, ": ")
 	}
-	fmt.Fprintf(w, "%s: %s: %s\n", place, d.severity, d.message)
+	fmt.Fprintf(w, "%s: %s: %s\n", place, d.severity, strings.TrimPrefix(d.message, s.Name+": "))
 	number := s.Line
 	for line := range bytes.Lines(s.Text) {
 		if d.loc.File == s.Name && number == int(d.loc.Line) {

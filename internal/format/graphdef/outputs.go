@@ -3,7 +3,7 @@ package graphdef
 // outputNames lists the ops whose only output is not named "output". A function's body refers to outputs by name.
 var outputNames = map[string]string{
 	"activations": "Elu LeakyRelu Relu Relu6 Selu Softplus Softsign", "alg": "StatelessRandomGetAlg",
-	"backprops": "EluGrad LeakyReluGrad ReluGrad SeluGrad SoftsignGrad", "band": "MatrixBandPart", "bins": "Bincount",
+	"backprops": "EluGrad LeakyReluGrad Relu6Grad ReluGrad SeluGrad SoftsignGrad", "band": "MatrixBandPart", "bins": "Bincount",
 	"components": "OptionalGetValue", "contents": "EncodePng ReadFile", "crops": "CropAndResize",
 	"data": "CollectiveReduceV2 NcclAllReduce", "dense": "SparseToDense",
 	"diagonal": "DiagPart MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3", "elem": "StackPopV2",

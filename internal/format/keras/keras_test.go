@@ -2,6 +2,7 @@ package keras_test
 
 import (
 	"archive/zip"
+	"bytes"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -100,4 +101,27 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("got module %v and error %v", module != nil, err)
 		}
 	})
+}
+
+func TestUnzippedFolder(t *testing.T) {
+	tested := 0
+	for name, data := range recorded(t) {
+		if !strings.HasSuffix(name, ".keras") || name == unsupported {
+			continue
+		}
+		archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+		tftest.Must(t, err)
+		folder := t.TempDir()
+		tftest.Must(t, os.CopyFS(folder, archive))
+		got, err := keras.ReadFolder(folder, os.ReadFile, fold.Types)
+		tftest.Must(t, err)
+		want, err := keras.Read(data, fold.Types)
+		tftest.Must(t, err)
+		if tested++; !keras.IsFolder(folder) || got.String() != want.String() {
+			t.Errorf("%s reads differently as a folder", name)
+		}
+	}
+	if tested == 0 {
+		t.Error("there is no archive to unzip")
+	}
 }

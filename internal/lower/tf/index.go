@@ -26,6 +26,9 @@ var indexRules = single{
 	},
 	"StridedSlice": stridedSlice,
 	"TensorStridedSliceUpdate": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+		if in[1].Const() == nil || in[2].Const() == nil {
+			return assignEntry(c, op, in[0], in[1:])
+		}
 		return assignSubscript(c, op, in[0], in[1:])
 	},
 	"StridedSliceGrad": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
@@ -109,6 +112,30 @@ func stridedSlice(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 		}
 	}
 	return compose.StridedSlice(&c.Builder, x, s)
+}
+
+// assignEntry is assignSubscript for x[i] or x[:, i] and the like where i is not known, as in a ring buffer or a cache.
+func assignEntry(c *lower.Context, op *ir.Op, x *ir.Value, in []*ir.Value) *ir.Value {
+	n := in[0].Shape().Len()
+	s := compose.SubscriptOf(op, make([]int, n), make([]int, n), c.KnownInts(in[2]))
+	starts, axis := slices.Repeat([]*ir.Value{compose.Ints(&c.Builder, tensor.Int32, 0)}, x.Rank()), 0
+	for i := range n {
+		switch bit := 1 << i; {
+		case s.NewAxisMask != 0:
+			c.Defer()
+		case s.EllipsisMask&bit != 0:
+			axis += x.Rank() - n
+		case s.ShrinkMask&bit != 0:
+			index := c.Convert(c.SliceAxis(in[0], 0, i, 1), tensor.Int32)
+			wrapped := c.Add(index, c.Int(tensor.Int32, x.Shape()[core.Axis(x, axis)]))
+			starts[axis] = c.Select(c.Binary(core.Less, index, c.Like(index, 0)), wrapped, index)
+		case s.BeginMask&s.EndMask&bit == 0 || s.Strides[i] != 1:
+			c.Defer()
+		}
+		axis++
+	}
+	_, sizes, _, shape := s.Resolve(x.Shape())
+	return c.DynamicUpdate(x, c.Reshape(c.Broadcast(in[3], shape...), sizes...), c.Concat(0, starts...))
 }
 
 // assignSubscript returns x after x[begin:end:strides] = value; in holds those four.

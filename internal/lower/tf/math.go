@@ -129,9 +129,6 @@ var mathRules = single{
 	"RsqrtGrad": binary(func(b *core.Builder, y, dy *ir.Value) *ir.Value {
 		return b.Mul(b.Mul(dy, b.Like(y, -0.5)), b.Mul(y, square(b, y)))
 	}),
-	"ReluGrad": binary(func(b *core.Builder, dy, x *ir.Value) *ir.Value {
-		return b.Select(b.Binary(core.Greater, x, b.Like(x, 0)), dy, b.Like(x, 0))
-	}),
 
 	"AddN":        func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return compose.Sum(&c.Builder, in...) },
 	"ClipByValue": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Max(c.Min(in[0], in[2]), in[1]) },

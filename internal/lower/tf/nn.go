@@ -169,16 +169,20 @@ func convolveBack(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 // windowTaps returns, for each tap of a window that slides over images, the pixels that it sees.
 func windowTaps(c *lower.Context, op *ir.Op, x *ir.Value, taps []int, padding float64) []*ir.Value {
 	w := layoutOf(c, op).window(compose.WantRank("the image", x, 4)[1:3], taps, op.Ints("strides"), op.Ints("rates"))
-	x = c.Pad(x, c.Like(x, padding), []int{0, w.Low[0], w.Low[1], 0}, []int{0, w.High[0], w.High[1], 0}, nil)
+	return tapsOf(&c.Builder, x, taps, w, padding)
+}
+
+func tapsOf(b *core.Builder, x *ir.Value, taps []int, w core.Window, padding float64) []*ir.Value {
+	x = b.Pad(x, b.Like(x, padding), []int{0, w.Low[0], w.Low[1], 0}, []int{0, w.High[0], w.High[1], 0}, nil)
 	sizes := slices.Clone(x.Shape())
 	for i := range 2 {
 		sizes[1+i] = max(sizes[1+i]-(taps[i]-1)*w.Dilations[i]+w.Strides[i]-1, 0) / w.Strides[i]
 	}
-	c.CheckSize(x.DType(), slices.Concat(taps, []int{max(sizes.Len(), 1)}))
+	b.CheckSize(x.DType(), slices.Concat(taps, []int{max(sizes.Len(), 1)}))
 	var seen []*ir.Value
 	for row := range taps[0] {
 		for column := range taps[1] {
-			seen = append(seen, c.Slice(x, []int{0, row * w.Dilations[0], column * w.Dilations[1], 0}, sizes, []int{1, w.Strides[0], w.Strides[1], 1}))
+			seen = append(seen, b.Slice(x, []int{0, row * w.Dilations[0], column * w.Dilations[1], 0}, sizes, []int{1, w.Strides[0], w.Strides[1], 1}))
 		}
 	}
 	return seen

@@ -87,7 +87,11 @@ func segments(combine core.Kind, empty float64) singleRule {
 		if len(in) > 2 {
 			count = c.KnownInt(in[2])
 		} else {
-			count = slices.Max(append(c.KnownInts(in[1]), -1)) + 1
+			ids := c.KnownInts(in[1])
+			if !slices.IsSorted(ids) {
+				fail.With("the segment ids must be sorted")
+			}
+			count = slices.Max(append(ids, -1)) + 1
 		}
 		start := empty
 		if limit, ok := greatestFinite[in[0].DType()]; ok {

@@ -29,7 +29,7 @@ func init() {
 	}
 	for _, table := range []single{
 		primitiveRules(), mathRules, reductionRules, shapeRules, indexRules, matrixRules, nnRules, quantizeRules,
-		imageRules, signalRules, listRules, readRules, randomRules,
+		gradientRules, imageRules, signalRules, listRules, readRules, randomRules,
 	} {
 		for names, rule := range table {
 			add(names, lower.Single(rule))

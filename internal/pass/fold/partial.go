@@ -108,6 +108,10 @@ func (s *inference) direct(op *ir.Op, in []fact) fact {
 	case "tf.RandomUniform", "tf.RandomUniformInt", "tf.RandomStandardNormal", "tf.TruncatedNormal",
 		"tfl.random_uniform", "tfl.random_standard_normal":
 		return fact{typ: in[0].asShape()}
+	case "tf.LookupTableFindV2", "tfl.hashtable_find":
+		if len(in) == 3 && last.typ.Rank() == 0 {
+			return fact{typ: in[1].typ}
+		}
 	case "tf.ReadVariableOp":
 		return fact{typ: heldType(x)}
 	case "tf.ResourceGather":

@@ -36,4 +36,32 @@ var compoundPatterns = patterns(map[string]func(b tf.Builder, op *ir.Op) bool{
 		x := op.Operand(0)
 		return rewrite.Replace(op, b.As("Fill", x.Elem(), nil, b.Shape(x), b.Like(x, 1)))
 	},
+	// Dropout at a rate of 0 keeps everything: noise ≥ 0 → true, and in older graphs floor(1 + noise) → 1.
+	"GreaterEqual": func(b tf.Builder, op *ir.Op) bool {
+		return isScalar(op.Operand(1), 0) && onesForNoise(b, op, op.Operand(0))
+	},
+	"Floor": func(b tf.Builder, op *ir.Op) bool {
+		sum := op.Operand(0).Op()
+		for side := 0; side < 2 && sum != nil && sum.Is("tf.Add", "tf.AddV2"); side++ {
+			if isScalar(sum.Operand(side), 1) {
+				return onesForNoise(b, op, sum.Operand(1-side))
+			}
+		}
+		return false
+	},
+	"RandomUniform": func(_ tf.Builder, op *ir.Op) bool {
+		unused := len(op.Result(0).Uses()) == 0
+		if unused {
+			op.Erase()
+		}
+		return unused
+	},
 })
+
+func isScalar(v *ir.Value, x float64) bool { return v.Rank() == 0 && fold.IsSplat(v, x) }
+
+// onesForNoise replaces op by ones in the shape of v, if that is uniform noise.
+func onesForNoise(b tf.Builder, op *ir.Op, v *ir.Value) bool {
+	noise, result := v.From("tf.RandomUniform"), op.Result(0)
+	return noise != nil && rewrite.Replace(op, b.As("Fill", result.Elem(), nil, noise.Operand(0), b.Like(result, 1)))
+}

@@ -16,6 +16,7 @@ var Passes = []rewrite.Pass{
 		Name: "tf-lower-compound", Summary: "Drop ops that do nothing at inference, and split compound ops into simpler ones",
 		Setup: rewrite.Plain(applying(slices.Concat(compoundPatterns, selectionPatterns, Resources))),
 	},
+	{Name: "tf-freeze-integer-tables", Summary: "Turn each fixed table from integers to numbers into a search of constants", Setup: rewrite.Plain(freezeTables)},
 	{Name: "tf-use-known-shapes", Summary: "Replace computed shapes by constants where the types allow it", Setup: rewrite.Plain(applying(knownShapePatterns))},
 	{Name: "tfl-lower-static-tensor-list", Summary: "Hold each tensor list in one tensor", Setup: rewrite.Plain(lowerLists)},
 }

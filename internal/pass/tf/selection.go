@@ -23,25 +23,57 @@ var selectionPatterns = patterns(map[string]func(b tf.Builder, op *ir.Op) bool{
 		}
 		return rewrite.Replace(op, parts...)
 	},
+	// TFLite's own sorted sum fails on ids that skip a number.
+	"SegmentSum SegmentProd": func(b tf.Builder, op *ir.Op) bool {
+		return rewrite.Replace(op, unsorted(b, op.Name()[len("tf."):], op.Operand(0), op.Operand(1)))
+	},
 	"SegmentMean": func(b tf.Builder, op *ir.Op) bool {
 		x := op.Operand(0)
-		return rewrite.Replace(op, b.Do("Div", b.Do("SegmentSum", op.Operands()...), b.Do("Maximum", segmentSizes(b, op), b.Like(x, 1))))
+		return rewrite.Replace(op, b.Do("Div", unsorted(b, "SegmentSum", x, op.Operand(1)), b.Do("Maximum", segmentSizes(b, op), b.Like(x, 1))))
 	},
-	"SegmentMax SegmentMin SegmentProd": func(b tf.Builder, op *ir.Op) bool {
-		x, ids := op.Operand(0), b.Cast(op.Operand(1), ir.I32)
-		count := b.Do("AddV2", b.Do("Maximum", b.Do("Max", ids, b.Int(0)), b.Int(-1)), b.Int(1))
-		result := b.Do("Unsorted"+op.Name()[len("tf."):], x, ids, count)
-		if !op.Is("tf.SegmentProd") {
-			result = keptOr(b, b.As("Greater", ir.I1, nil, segmentSizes(b, op), b.Like(x, 0)), result, 0)
-		}
-		return rewrite.Replace(op, result)
+	"SegmentMax SegmentMin": func(b tf.Builder, op *ir.Op) bool {
+		x := op.Operand(0)
+		occupied := b.As("Greater", ir.I1, nil, segmentSizes(b, op), b.Like(x, 0))
+		return rewrite.Replace(op, keptOr(b, occupied, unsorted(b, op.Name()[len("tf."):], x, op.Operand(1)), 0))
 	},
+	"Bincount DenseBincount":    splitBincount,
 	"CombinedNonMaxSuppression": splitSuppression,
 })
 
+// unsorted applies a segment op's unsorted form, with as many segments as the ids need.
+func unsorted(b tf.Builder, name string, x, ids *ir.Value) *ir.Value {
+	ids = b.Cast(ids, ir.I32)
+	return b.Do("Unsorted"+name, x, ids, b.Do("AddV2", b.Do("Maximum", b.Do("Max", ids, b.Int(0)), b.Int(-1)), b.Int(1)))
+}
+
 // segmentSizes returns how many entries make up each element of a segment op's result.
 func segmentSizes(b tf.Builder, op *ir.Op) *ir.Value {
-	return b.Do("SegmentSum", b.Do("OnesLike", op.Operand(0)), op.Operand(1))
+	return unsorted(b, "SegmentSum", b.Do("OnesLike", op.Operand(0)), op.Operand(1))
+}
+
+// splitBincount sums weights by segment, with each row's bins numbered after those of the rows before.
+func splitBincount(b tf.Builder, op *ir.Op) bool {
+	values, weights, elem := op.Operand(0), op.Operand(2), op.Result(0).Elem()
+	byRow, unweighted := op.Is("tf.DenseBincount") && values.Rank() != 1, weights.Tensor().Static() && weights.Shape().Len() == 0
+	if byRow && values.Rank() != 2 || !unweighted && weights.Rank() < 1 {
+		return false
+	}
+	size, flat := b.Cast(op.Operand(1), ir.I32), b.Ints(-1)
+	ids, count, shape := b.Cast(values, ir.I32), size, b.Do("Pack", size)
+	if byRow {
+		rows := b.Extent(values, 0)
+		count, shape = b.Do("Mul", rows, size), b.Do("Pack", rows, size)
+		ids = b.Do("AddV2", ids, b.Do("Reshape", b.Do("Mul", b.Do("Range", b.Int(0), rows, b.Int(1)), size), b.Ints(-1, 1)))
+	}
+	ids = b.Do("Reshape", keptOr(b, b.As("Less", ir.I1, nil, values, b.Cast(size, values.Elem())), ids, -1), flat)
+	if unweighted || op.Bool("binary_output") {
+		weights = b.Do("OnesLike", ids)
+	}
+	counts := b.Do("UnsortedSegmentSum", b.Do("Reshape", weights, flat), ids, count)
+	if op.Bool("binary_output") {
+		counts = b.Do("Minimum", counts, b.Int(1))
+	}
+	return rewrite.Replace(op, b.Cast(b.Do("Reshape", counts, shape), elem))
 }
 
 func keptOr(b tf.Builder, keep, x *ir.Value, otherwise float64) *ir.Value {

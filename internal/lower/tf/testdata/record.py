@@ -50,6 +50,13 @@ def push_and_pop(x):
     return top, raw.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
 
 
+def gradient(function, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        loss = tf.reduce_sum(tf.square(function(x) + 1))
+    return tape.gradient(loss, x)
+
+
 def doubling(x):
     return tf.while_loop(lambda x: tf.shape(x)[0] < 7, lambda x: [tf.concat([x, x], 0)], [x], [tf.TensorShape([None, 3])])
 
@@ -153,6 +160,17 @@ CASES |= {
     "stack": (push_and_pop, f(2, 3)),
     "map": (lambda x: tf.map_fn(lambda row: tf.scan(tf.add, row), x), f(2, 3)),
     "growing loop": (doubling, f(2, 3)),
+    "layer gradients": (lambda x: [gradient(layer, x) for layer in (tf.nn.relu6, tf.nn.leaky_relu, tf.nn.elu)] + [gradient(lambda b: tf.nn.bias_add(x, b), x[0])], 4 * f(4, 3)),
+    "filter gradients": (
+        lambda x, w: [gradient(lambda w: tf.nn.conv2d(x, w, 2, "SAME"), w), gradient(lambda w: tf.nn.conv2d(x, w, 1, "VALID"), w), gradient(lambda w: tf.nn.depthwise_conv2d(x, w, [1, 2, 2, 1], "SAME"), w)],
+        f(2, 5, 4, 2, low=0), f(3, 2, 2, 3, low=0),
+    ),
+    "pool gradients": (
+        lambda x: [gradient(lambda x, pool=pool, how=how: pool(x, *how), x) for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d) for how in ((2, 2, "VALID"), (3, 2, "SAME"))],
+        f(1, 5, 6, 2).round(),
+    ),
+    "partition": (lambda x, ids: tf.dynamic_partition(x, ids, 3), f(4, 2), i(2, 0, 2, 0)),
+    "assigned entry": (lambda x, k: [raw.TensorStridedSliceUpdate(input=x, begin=k, end=k + 1, strides=[1, 1], value=value, **masks) for value, masks in ((x[0, 0], {"shrink_axis_mask": 3}), (x[:, 0], {"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2}), (x[..., 0], {"ellipsis_mask": 1, "shrink_axis_mask": 2}))], f(2, 3, 4), i(1, -2)),
     "filters": (lambda x: [tf.image.resize(x, [3, 7], method, antialias=smooth) for method in ("bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian", "mitchellcubic") for smooth in (True, False)], f(1, 8, 5, 1)),
     "shifted box": (lambda x: raw.ScaleAndTranslate(images=x, size=[4, 5], scale=[0.5, 1.5], translation=[1.0, -0.75], kernel_type="box"), f(1, 8, 5, 1)),
     "combined suppression": (
