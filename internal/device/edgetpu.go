@@ -14,7 +14,7 @@ var edgeTPU = rules{
 		every("the target takes only 8-bit quantized tensors", quantized8),
 		{"its weights are not 8-bit", func(op *ir.Op) bool { return !among(op, weighted) || quantized8(op.Operand(1)) }},
 	},
-	ops: table(map[string][]rule{
+	ops: ir.ByName("", map[string][]rule{
 		"ADD EXPAND_DIMS L2_NORMALIZATION LOGISTIC MAXIMUM MINIMUM MUL QUANTIZE RELU RELU6 RELU_N1_TO_1 RESHAPE RESIZE_BILINEAR " +
 			"RESIZE_NEAREST_NEIGHBOR RSQRT SLICE SPACE_TO_DEPTH SQUARED_DIFFERENCE SQUEEZE SUB TANH TRANSPOSE UNIDIRECTIONAL_SEQUENCE_LSTM " +
 			"PACK PAD SPLIT REDUCE_MAX REDUCE_MIN SUM": nil, // the rule on axes keeps the last six off a batch

@@ -39,7 +39,7 @@ var ethosU = rules{
 			return !among(op, "abs exp hard_swish leaky_relu rsqrt softmax") || typed(op.Operand(0), op.Result(0).DType())
 		}},
 	},
-	ops: table(map[string][]rule{
+	ops: ir.ByName("", map[string][]rule{
 		"ABS CONCATENATION EXP HARD_SWISH LEAKY_RELU LOGISTIC PACK PRELU QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RSQRT SHAPE " +
 			"SPLIT SPLIT_V TANH UNPACK": nil,
 

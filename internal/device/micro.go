@@ -37,7 +37,7 @@ var microMethods = func() map[string]string {
 const weighted = "conv_2d depthwise_conv_2d fully_connected transpose_conv"
 
 var micro = rules{
-	ops: table(map[string][]rule{strings.Join(slices.Collect(maps.Keys(microMethods)), " "): nil}),
+	ops: ir.ByName("", map[string][]rule{strings.Join(slices.Collect(maps.Keys(microMethods)), " "): nil}),
 	forms: []rule{
 		fixedShapes,
 		{perTensorDense.unmet, func(op *ir.Op) bool { return !among(op, "fully_connected") || perTensorDense.holds(op) }},

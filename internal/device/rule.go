@@ -24,17 +24,6 @@ func broken(op *ir.Op, rules []rule) string {
 	return ""
 }
 
-// table gives each of the names in a key the key's rules.
-func table(groups map[string][]rule) map[string][]rule {
-	ops := map[string][]rule{}
-	for names, rules := range groups {
-		for name := range strings.FieldsSeq(names) {
-			ops[name] = rules
-		}
-	}
-	return ops
-}
-
 // among reports whether op is one of the listed tfl ops.
 func among(op *ir.Op, names string) bool {
 	return slices.Contains(strings.Fields(names), strings.TrimPrefix(op.Name(), "tfl."))

@@ -17,7 +17,7 @@ var xnnpack = rules{
 		{"the target has no kernel for these types", xnnpackTypes},
 		every("a scale is zero or denormal", func(v *ir.Value) bool { return scale(v) >= 0x1p-126 }),
 	},
-	ops: table(map[string][]rule{
+	ops: ir.ByName("", map[string][]rule{
 		"ABS BATCH_MATMUL CEIL DENSIFY DEPTH_TO_SPACE DEQUANTIZE DIV ELU FLOOR GELU HARD_SWISH LEAKY_RELU LOGISTIC MAXIMUM MINIMUM NEG " +
 			"RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SPACE_TO_DEPTH SQRT SQUARE SQUARED_DIFFERENCE TANH Convolution2DTransposeBias": nil,
 

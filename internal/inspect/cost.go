@@ -80,8 +80,7 @@ func elements(shape tensor.Shape) int64 {
 
 func isWeight(v *ir.Value) bool {
 	_, constant := v.Dense()
-	_, quantized := v.Quant()
-	return constant && (quantized || v.DType().IsFloat()) && !v.Op().Bool(tfl.IsVariable)
+	return constant && (v.IsQuantized() || v.DType().IsFloat()) && !v.Op().Bool(tfl.IsVariable)
 }
 
 func weightsOf(op *ir.Op) (weights *Tensor) {

@@ -50,19 +50,26 @@ func expandLabels(term string, hidden int) []rune {
 	return append(labels, []rune(after)...)
 }
 
-// Pick returns, in order, the labels that keep accepts.
-func Pick(labels []rune, keep func(rune) bool) []rune {
-	return slices.DeleteFunc(slices.Clone(labels), func(label rune) bool { return !keep(label) })
-}
-
 // Product sorts the labels of a two-operand equation into the roles of a batched matrix product. It leaves out any that
 // only one operand has and the output lacks.
 func (e Equation) Product() (batch, rows, depth, columns []rune) {
 	x, y := e.Inputs[0], e.Inputs[1]
 	role := func(labels []rune, inX, inY, inOutput bool) []rune {
-		return Pick(labels, func(l rune) bool {
-			return slices.Contains(x, l) == inX && slices.Contains(y, l) == inY && slices.Contains(e.Output, l) == inOutput
+		return slices.DeleteFunc(slices.Clone(labels), func(l rune) bool {
+			return slices.Contains(x, l) != inX || slices.Contains(y, l) != inY || slices.Contains(e.Output, l) != inOutput
 		})
 	}
 	return role(x, true, true, true), role(x, true, false, true), role(x, true, true, false), role(y, false, true, true)
+}
+
+// Partition returns, in order, the labels that are among the others and those that are not.
+func Partition(labels, others []rune) (among, rest []rune) {
+	for _, label := range labels {
+		if slices.Contains(others, label) {
+			among = append(among, label)
+		} else {
+			rest = append(rest, label)
+		}
+	}
+	return among, rest
 }

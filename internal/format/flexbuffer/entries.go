@@ -1,15 +1,5 @@
 package flexbuffer
 
-// The further types of value that Entries knows.
-const (
-	typeKey          = 4
-	typeString       = 5
-	typeVector       = 10
-	typeIntVector    = 11
-	typeStringVector = 15
-	typeBoolVector   = 36
-)
-
 // Entry is a value with any nesting of its vectors flattened.
 type Entry struct {
 	Numbers      []float64

@@ -7,15 +7,21 @@ import (
 	"math"
 )
 
-// The types of value that Numbers knows.
+// The types of value that the reader knows.
 const (
 	typeInt           = 1
 	typeUint          = 2
 	typeFloat         = 3
+	typeKey           = 4
+	typeString        = 5
 	typeIndirectInt   = 6
 	typeIndirectFloat = 8
 	typeMap           = 9
+	typeVector        = 10
+	typeIntVector     = 11
+	typeStringVector  = 15
 	typeBool          = 26
+	typeBoolVector    = 36
 )
 
 const maxKey = 256

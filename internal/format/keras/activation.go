@@ -114,7 +114,7 @@ func (c *call) softmax(x, mask *ir.Value, axes ...int) *ir.Value {
 		y := c.softmax(c.where(mask, x, c.Like(x, -1e9)), nil, axes...)
 		return c.where(mask, y, c.Like(y, 0))
 	}
-	if slices.Equal(normal(x, axes...), []int{x.Rank() - 1}) {
+	if slices.Equal(fromFront(x, axes...), []int{x.Rank() - 1}) {
 		return c.Do("Softmax", x)
 	}
 	powers := c.Do("Exp", c.Do("Sub", x, c.reduce("Max", x, true, axes...)))

@@ -40,7 +40,7 @@ func (c *call) multiHeadAttention() []*ir.Value {
 
 	axes := dims.Range(1, q.Rank()-2)
 	if given := c.option("attention_axes"); !given.isNull() {
-		axes = normal(queries, given.ints()...)
+		axes = fromFront(queries, given.ints()...)
 	}
 	target, source, product := attentionLabels(q.Rank(), axes)
 	scores := c.einsum(target+","+source+"->"+product, q, k)

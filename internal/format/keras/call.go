@@ -224,7 +224,7 @@ func (c *call) expand(x *ir.Value, axis int) *ir.Value { return c.Do("ExpandDims
 func (c *call) squeeze(x *ir.Value, axes ...int) *ir.Value {
 	var shape []int
 	for axis, extent := range x.Shape() {
-		if !slices.Contains(normal(x, axes...), axis) {
+		if !slices.Contains(fromFront(x, axes...), axis) {
 			shape = append(shape, extent)
 		}
 	}
@@ -246,12 +246,12 @@ func (c *call) reshape(x *ir.Value, kept int, extents ...int) *ir.Value {
 }
 
 func (c *call) moveAxis(x *ir.Value, from, to int) *ir.Value {
-	axes := normal(x, from, to)
+	axes := fromFront(x, from, to)
 	return c.Transpose(x, dims.Move(x.Rank(), axes[0], axes[1])...)
 }
 
 func (c *call) split(x *ir.Value, axis, count int) []*ir.Value {
-	if extent := x.Shape()[normal(x, axis)[0]]; count < 1 || count > max(extent, maxParts) {
+	if extent := x.Shape()[fromFront(x, axis)[0]]; count < 1 || count > max(extent, maxParts) {
 		fail.With("cannot split shape %v into %d parts", x.Shape(), count)
 	}
 	return c.Many("Split", count, x.Elem(), nil, c.Int(axis), x)
@@ -260,8 +260,8 @@ func (c *call) split(x *ir.Value, axis, count int) []*ir.Value {
 // maxParts bounds the pieces into which an open axis is cut.
 const maxParts = 4096
 
-// normal returns the axes counted from the front.
-func normal(x *ir.Value, axes ...int) []int {
+// fromFront returns the axes counted from the front.
+func fromFront(x *ir.Value, axes ...int) []int {
 	counted := make([]int, len(axes))
 	for i, axis := range axes {
 		if axis < -x.Rank() || axis >= x.Rank() {

@@ -170,7 +170,7 @@ func (c *call) mergedMask(all bool) (merged *ir.Value) {
 
 func (c *call) concatenate() *ir.Value {
 	inputs := c.mergeInputs()
-	axis := normal(inputs[0], c.need("axis").int())[0]
+	axis := fromFront(inputs[0], c.need("axis").int())[0]
 	y := c.Concat(axis, inputs...)
 	if !slices.ContainsFunc(inputs, func(x *ir.Value) bool { return c.masks[x] != nil }) {
 		return y
@@ -195,7 +195,7 @@ func (c *call) dot() *ir.Value {
 	terms, output, unused := make([]string, 2), "B", letters
 	for i := range terms {
 		x := inputs[i]
-		axis := normal(x, axes[i%len(axes)])[0]
+		axis := fromFront(x, axes[i%len(axes)])[0]
 		if c.flag("normalize") {
 			inputs[i] = c.l2Normalize(x, axis)
 		}

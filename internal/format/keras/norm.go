@@ -35,7 +35,7 @@ func (c *call) along(t *tensor.Tensor, x *ir.Value, axes []int) *ir.Value {
 	if t.Len() == 1 {
 		return c.Const(t.Reshape())
 	}
-	axes = normal(x, axes...)
+	axes = fromFront(x, axes...)
 	shape := slices.Repeat([]int{1}, x.Rank())
 	for _, axis := range axes {
 		if shape[axis] = x.Shape()[axis]; len(axes) == 1 {
@@ -83,7 +83,7 @@ func (c *call) standardize(x *ir.Value, center bool, axes ...int) *ir.Value {
 
 func (c *call) layerNorm() *ir.Value {
 	x := c.x()
-	axes := normal(x, c.need("axis").ints()...)
+	axes := fromFront(x, c.need("axis").ints()...)
 	if c.flag("rms_scaling") {
 		return c.Do("Mul", c.standardize(x, false, axes...), c.along(c.nextWeight(), x, axes))
 	}

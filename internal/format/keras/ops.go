@@ -64,7 +64,7 @@ func init() {
 	register(operations, "Split", (*call).splitOp)
 	register(operations, "Unstack", func(c *call) []*ir.Value {
 		x, axis := c.input(), c.option("axis").int()
-		parts := c.split(x, axis, x.Shape()[normal(x, axis)[0]])
+		parts := c.split(x, axis, x.Shape()[fromFront(x, axis)[0]])
 		for i, part := range parts {
 			parts[i] = c.squeeze(part, axis)
 		}
@@ -146,11 +146,11 @@ var shapeOps = table{
 			perm = dims.Range(0, x.Rank())
 			slices.Reverse(perm)
 		}
-		return c.Transpose(x, normal(x, perm...)...)
+		return c.Transpose(x, fromFront(x, perm...)...)
 	},
 	"Swapaxes": func(c *call) *ir.Value {
 		x := c.input()
-		perm, axes := dims.Range(0, x.Rank()), normal(x, c.need("axis1").int(), c.need("axis2").int())
+		perm, axes := dims.Range(0, x.Rank()), fromFront(x, c.need("axis1").int(), c.need("axis2").int())
 		perm[axes[0]], perm[axes[1]] = axes[1], axes[0]
 		return c.Transpose(x, perm...)
 	},
@@ -270,7 +270,7 @@ func (c *call) axes(x *ir.Value) []int {
 // alongAxis flattens x if the op names no axis.
 func (c *call) alongAxis(x *ir.Value) (*ir.Value, int) {
 	if axis := c.option("axis"); !axis.isNull() {
-		return x, normal(x, axis.int())[0]
+		return x, fromFront(x, axis.int())[0]
 	}
 	return c.reshape(x, 0, -1), 0
 }

@@ -141,7 +141,7 @@ func gather(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	after := dims.Others(x.Rank(), before, a.indexed)
 	x = c.Transpose(c.Slice(x, make([]int, x.Rank()), kept, nil), slices.Concat(before, a.indexed, after)...)
 	x = c.Reshape(x, slices.Concat(dims.Pick(sizes, before), []int{-1}, dims.Pick(sizes, after))...)
-	rows := c.Reshape(a.rows(c, true), slices.DeleteFunc(slices.Concat(a.batch, dims.Pick(sizes, a.indexed)), func(n int) bool { return n == 1 })...)
+	rows := c.Reshape(a.rows(c, true), dims.WithoutOnes(slices.Concat(a.batch, dims.Pick(sizes, a.indexed)))...)
 	have := slices.Concat(a.numbered(before), dims.Range(0, len(a.batch)), a.numbered(a.indexed), a.numbered(after))
 	have = slices.DeleteFunc(have, func(place int) bool { return !slices.Contains(places, place) })
 	taken := c.Reshape(c.Gather(x, rows, len(before), 0), dims.Pick(slices.Concat(a.batch, sizes), have)...)

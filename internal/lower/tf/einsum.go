@@ -20,11 +20,7 @@ type labelled struct {
 }
 
 func (x labelled) extents(labels []rune) tensor.Shape {
-	shape := dims.Places(x.labels, labels)
-	for i, axis := range shape {
-		shape[i] = x.Shape()[axis]
-	}
-	return shape
+	return dims.Pick(x.Shape(), dims.Places(x.labels, labels))
 }
 
 func (x labelled) arrange(b *core.Builder, groups ...[]rune) *ir.Value {
@@ -68,8 +64,7 @@ func takeDiagonals(b *core.Builder, x labelled) labelled {
 
 // sumOut sums over the labels that are not needed.
 func sumOut(b *core.Builder, x labelled, needed []rune) labelled {
-	summed := tf.Pick(x.labels, func(label rune) bool { return !slices.Contains(needed, label) })
-	kept := tf.Pick(x.labels, func(label rune) bool { return slices.Contains(needed, label) })
+	kept, summed := tf.Partition(x.labels, needed)
 	return labelled{compose.Reduce(b, core.Add, x.Value, dims.Places(x.labels, summed), false), kept}
 }
 

@@ -1,5 +1,5 @@
 // Package graph holds the passes that prepare TensorFlow graphs for devices and runtimes.
-// They share one analysis of resources and side effects (alias.go, effects.go) and one set of outlining helpers (outline.go).
+// They share one analysis of resources and side effects (alias.go, effects.go) and one way of outlining (outline.go).
 package graph
 
 import (

@@ -37,7 +37,7 @@ func mergeReshapes(_ builder, op *ir.Op) bool {
 // pack(unpack(x)) → x, along one axis and in order
 func repackUnpacked(_ builder, op *ir.Op) bool {
 	unpack, rank := op.Operand(0).From("tfl.unpack"), op.Result(0).Rank()
-	return unpack != nil && slices.Equal(unpack.Results(), op.Operands()) && wrap(unpack.Int("axis"), rank) == wrap(op.Int("axis"), rank) && rewrite.Forward(op, unpack.Operand(0))
+	return unpack != nil && slices.Equal(unpack.Results(), op.Operands()) && fromFront(unpack.Int("axis"), rank) == fromFront(op.Int("axis"), rank) && rewrite.Forward(op, unpack.Operand(0))
 }
 
 // squeeze(x) that keeps the rank → x

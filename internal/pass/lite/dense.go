@@ -36,7 +36,7 @@ func isWeights(v *ir.Value) bool {
 // batch_matmul(x, one constant matrix) → fully_connected(x, matrixᵀ)
 func weightedIntoDense(b builder, op *ir.Op) bool {
 	x, w := op.Operand(0), op.Operand(1)
-	if !givesFloat32(op) || w.IsQuantized() || !isWeights(w) || w.Rank() < 2 || w.Rank() > max(x.Rank(), 2) || !all(w.Shape()[:w.Rank()-2], 1) || op.Bool("adj_x") && x.Rank() < 2 {
+	if !givesFloat32(op) || w.IsQuantized() || !isWeights(w) || w.Rank() < 2 || w.Rank() > max(x.Rank(), 2) || !allEqual(w.Shape()[:w.Rank()-2], 1) || op.Bool("adj_x") && x.Rank() < 2 {
 		return false
 	}
 	if op.Bool("adj_x") {

@@ -37,9 +37,9 @@ func (d dilation) addedAxis() (axis int, ok bool) {
 		return -1, true
 	}
 	axis, ok = constInt(d.expand.Operand(1))
-	axis = wrap(axis, 4)
+	axis = fromFront(axis, 4)
 	removed := d.squeeze.Ints("squeeze_dims")
-	return axis, ok && axis >= 1 && axis <= 3 && len(removed) == 1 && wrap(removed[0], 4) == axis
+	return axis, ok && axis >= 1 && axis <= 3 && len(removed) == 1 && fromFront(removed[0], 4) == axis
 }
 
 func staticPastBatch(v *ir.Value) bool {
@@ -90,7 +90,7 @@ func identifyDilation(b builder, op *ir.Op) bool {
 	conv := y.Op()
 	conv.SetAttr("dilations", ir.IntArray(ir.I64, 1, block[0], block[1], 1))
 	switch {
-	case all(low, 0) && all(high, 0):
+	case allEqual(low, 0) && allEqual(high, 0):
 	case isSamePadding(inShape[1:3], w.Shape()[:2], unit, block, low, high):
 		conv.SetAttr("padding", ir.StringAttr("SAME"))
 	default:

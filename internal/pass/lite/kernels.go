@@ -135,7 +135,7 @@ func fewNewAxes(op *ir.Op) bool {
 func adjacentAxes(op *ir.Op) bool {
 	axes := constInts(op.Operand(1))
 	for i := range axes {
-		axes[i] = wrap(axes[i], op.Operand(0).Rank())
+		axes[i] = fromFront(axes[i], op.Operand(0).Rank())
 	}
 	return axes == nil || len(axes) > 0 && slices.Max(axes)-slices.Min(axes) == len(axes)-1
 }

@@ -134,7 +134,7 @@ func sinkPastConcat(b builder, op *ir.Op) bool {
 	if perm == nil {
 		return false
 	}
-	axis := perm[wrap(op.Int("axis"), len(perm))]
+	axis := perm[fromFront(op.Int("axis"), len(perm))]
 	b.sunk(op, perm, len(op.Operands())).SetAttr("axis", ir.I32Attr(axis))
 	return true
 }
@@ -157,7 +157,7 @@ func sinkPastReduction(b builder, op *ir.Op) bool {
 		return false
 	}
 	for i, axis := range axes {
-		axes[i] = perm[wrap(axis, len(perm))]
+		axes[i] = perm[fromFront(axis, len(perm))]
 	}
 	if !slices.IsSorted(slices.DeleteFunc(slices.Clone(perm), func(axis int) bool { return slices.Contains(axes, axis) })) {
 		return false

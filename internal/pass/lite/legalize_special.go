@@ -130,7 +130,7 @@ func legalizePool(b builder, op *ir.Op) bool {
 func legalizeTransposedConv(b builder, op *ir.Op) bool {
 	strides, dilations := spatial(op, "strides", 2), spatial(op, "dilations", 2)
 	grouped := min(extent(op.Result(0), 3), extent(op.Operand(1), 2)) > 0 && extent(op.Result(0), 3) != extent(op.Operand(1), 2)
-	if strides == nil || dilations == nil || !all(dilations, 1) || !simplePadding(op) || !channelsLast(op) || !givesFloat32(op) || grouped || extent(op.Operand(0), 0) == 2 {
+	if strides == nil || dilations == nil || !allEqual(dilations, 1) || !simplePadding(op) || !channelsLast(op) || !givesFloat32(op) || grouped || extent(op.Operand(0), 0) == 2 {
 		return false
 	}
 	w := b.transpose(op.Operand(1), 2, 0, 1, 3)
@@ -189,7 +189,7 @@ func legalizeSuppression(b builder, op *ir.Op) bool {
 // ApproxTopK(greatest along the last axis) → topk_v2
 func legalizeApproxTopK(b builder, op *ir.Op) bool {
 	x := op.Operand(0)
-	return op.Bool("is_max_k") && op.Bool("aggregate_to_topk") && wrap(op.Int("reduction_dimension"), x.Rank()) == x.Rank()-1 &&
+	return op.Bool("is_max_k") && op.Bool("aggregate_to_topk") && fromFront(op.Int("reduction_dimension"), x.Rank()) == x.Rank()-1 &&
 		b.replace(op, "tfl.topk_v2", nil, x, b.index(op.Int("k")))
 }
 

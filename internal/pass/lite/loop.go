@@ -93,7 +93,7 @@ func (l countedLoop) keepsAll(i int, v *ir.Value) int {
 	starts := update.Operand(2).Op()
 	for axis, n := range list.Shape() {
 		// The update spans every other axis, so only this one's start matters.
-		if n == l.steps && update.Operand(1).Shape().Equal(with(list.Shape(), axis, 1)) && starts.Is("tfl.pack", "tfl.concatenation") &&
+		if n == l.steps && update.Operand(1).Shape().Equal(withEntry(list.Shape(), axis, 1)) && starts.Is("tfl.pack", "tfl.concatenation") &&
 			(axis == 0 || len(starts.Operands()) == list.Rank()) && l.counts(beforeReshapes(starts.Operand(axis))) {
 			return axis
 		}

@@ -190,7 +190,7 @@ func fuseLSTM(b builder, op *ir.Op) bool {
 	}
 	input, hidden := b.batchMajor(l.input), op.Operand(l.hidden)
 	operands[0], operands[passquant.LSTMOutputState], operands[passquant.LSTMCellState] = input.values, b.freshState(hidden), b.freshState(op.Operand(l.cell))
-	shape := with(input.values.Shape(), 2, extent(hidden, 1))
+	shape := withEntry(input.values.Shape(), 2, extent(hidden, 1))
 	outputs := b.Value("tfl.unidirectional_sequence_lstm", hidden.Tensor().WithShape(shape...), lstmAttrs(input.axis == 0), operands...)
 	results := slices.Repeat([]*ir.Value{outputs}, len(op.Results()))
 	for i, result := range op.Results() {

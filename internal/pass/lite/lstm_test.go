@@ -61,7 +61,7 @@ func (r recurrence) build(b builder, args []*ir.Value) []*ir.Value {
 	hidden = g.mul(gate("tfl.logistic", 2), g.apply("tfl.tanh", cell))
 	starts := slices.Insert([]*ir.Value{g.index(0), g.index(0)}, r.timeAxis, step)
 	corner := g.Value("tfl.pack", ir.Tensor(ir.I32, 3), ir.Attrs{"axis": ir.I32Attr(0), "values_count": ir.I32Attr(3)}, starts...)
-	list := g.Value("tfl.dynamic_update_slice", body.Arg(3).Type, nil, body.Arg(3), g.reshape(hidden, with(r.shape(testUnits), r.timeAxis, 1)...), corner)
+	list := g.Value("tfl.dynamic_update_slice", body.Arg(3).Type, nil, body.Arg(3), g.reshape(hidden, withEntry(r.shape(testUnits), r.timeAxis, 1)...), corner)
 	g.Op("tfl.yield", nil, nil, g.add(step, g.index(1)), hidden, cell, list)
 	if r.returnsCell {
 		return loop.Results()[1:]

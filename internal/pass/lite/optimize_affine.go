@@ -145,7 +145,7 @@ func (b builder) scaledFilter(op *ir.Op, factors *tensor.Tensor, axis int, const
 		return false
 	}
 	along := func(axis int) *tensor.Tensor {
-		return factors.Reshape(with(repeat(1, w.Rank()), axis, factors.Len())...)
+		return factors.Reshape(withEntry(repeat(1, w.Rank()), axis, factors.Len())...)
 	}
 	if pending(w) && w.Shape().Len() <= maxScaled {
 		early := b.before(op)
@@ -332,7 +332,7 @@ func paddingIntoSame(_ builder, op *ir.Op) bool {
 	}
 	x, last := pad.Operand(0), w.Rank()-1
 	low, high := dims.Unzip(constInts(pad.Operand(1)))
-	if x.Rank() != w.Rank() || len(low) != w.Rank() || !all([]int{low[0], high[0], low[last], high[last]}, 0) {
+	if x.Rank() != w.Rank() || len(low) != w.Rank() || !allEqual([]int{low[0], high[0], low[last], high[last]}, 0) {
 		return false
 	}
 	taps := w.Shape()[1:last]

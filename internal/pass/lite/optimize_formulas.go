@@ -103,7 +103,7 @@ func reducesRows(v *ir.Value) bool {
 	op := v.Op()
 	axis, ok := constInt(op.Operand(1))
 	rank := op.Operand(0).Rank()
-	return ok && rank > 0 && wrap(axis, rank) == rank-1 && (op.Bool("keep_dims") || rank == 1)
+	return ok && rank > 0 && fromFront(axis, rank) == rank-1 && (op.Bool("keep_dims") || rank == 1)
 }
 
 func formulaPatterns() (patterns []rewrite.Pattern) {

@@ -131,7 +131,7 @@ func byRows(op *ir.Op) bool {
 	if op.Is("tfl.fully_connected") {
 		return len(op.Results()) == 1 && extent(x, -1) > 0 && extent(x, -1) == extent(w, -1)
 	}
-	return !op.Bool("adj_x") && w.Rank() >= 2 && all(w.Shape()[:w.Rank()-2], 1)
+	return !op.Bool("adj_x") && w.Rank() >= 2 && allEqual(w.Shape()[:w.Rank()-2], 1)
 }
 
 // reshape(reshape(x) × w) → reshape(x) × w, where the outer reshape only regroups rows
@@ -144,7 +144,7 @@ func reshapeIntoRows(b builder, op *ir.Op) bool {
 	if sole(x, "tfl.reshape") == nil || !static(x, result) || extent(result, -1) != extent(product.Result(0), -1) {
 		return false
 	}
-	shape := with(result.Shape(), -1, extent(x, -1))
+	shape := withEntry(result.Shape(), -1, extent(x, -1))
 	if product.Is("tfl.batch_matmul") {
 		return result.Rank() >= product.Operand(1).Rank() && result.Rank() <= kernels[product.Name()].rank &&
 			rewrite.Replace(op, b.like(product, result.Type, b.reshape(x, shape...), product.Operand(1)))
@@ -205,7 +205,7 @@ func keepRankBeforeReshape(_ builder, op *ir.Op) bool {
 		return false
 	}
 	dense.SetAttr("keep_num_dims", ir.BoolAttr(true))
-	dense.Result(0).Type = dense.Result(0).Tensor().WithShape(with(dense.Operand(0).Shape(), -1, extent(dense.Result(0), -1))...)
+	dense.Result(0).Type = dense.Result(0).Tensor().WithShape(withEntry(dense.Operand(0).Shape(), -1, extent(dense.Result(0), -1))...)
 	return true
 }
 

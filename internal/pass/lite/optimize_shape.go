@@ -130,7 +130,7 @@ func keepReducedAxes(_ builder, op *ir.Op) bool {
 		if axis < -len(shape) || axis >= len(shape) {
 			return false
 		}
-		shape[wrap(axis, len(shape))] = 1
+		shape[fromFront(axis, len(shape))] = 1
 	}
 	if openExtents(shape) > 1 || op.Result(0).Rank() < 0 || !op.Result(0).Shape().Equal(shape) {
 		return false
@@ -159,7 +159,7 @@ func broadcastAtLowerRank(b builder, op *ir.Op) bool {
 func rejoinUnpacked(b builder, op *ir.Op) bool {
 	unpack, result := op.Operand(0).From("tfl.unpack"), op.Result(0)
 	if unpack == nil || !slices.Equal(unpack.Results(), op.Operands()) || !static(result) || tfl.Activated(op) ||
-		unpack.Operand(0).Elem() != result.Elem() || wrap(unpack.Int("axis"), result.Rank()+1) != wrap(op.Int("axis"), result.Rank()) {
+		unpack.Operand(0).Elem() != result.Elem() || fromFront(unpack.Int("axis"), result.Rank()+1) != fromFront(op.Int("axis"), result.Rank()) {
 		return false
 	}
 	return b.replace(op, "tfl.reshape", nil, unpack.Operand(0), b.constantOp(pseudoConst, tensor.FromInts(tensor.Int32, result.Shape()...)))

@@ -118,9 +118,9 @@ func (g *grower) step(x *ir.Value) *ir.Value {
 		return g.inferred(pick(g.dice, "tfl.sum", "tfl.mean", "tfl.reduce_max"), ir.Attrs{"keep_dims": ir.BoolAttr(x.Rank() == 1 || g.IntN(2) == 0)}, x, g.ints(axis))
 	case 13:
 		if extent(x, axis) == 1 {
-			return g.broadcast(x, with(x.Shape(), axis, 3))
+			return g.broadcast(x, withEntry(x.Shape(), axis, 3))
 		}
-		return g.inferred("tfl.tile", nil, x, g.ints(with(repeat(1, x.Rank()), axis, 2)...))
+		return g.inferred("tfl.tile", nil, x, g.ints(withEntry(repeat(1, x.Rank()), axis, 2)...))
 	case 14:
 		return g.div(x, g.number(x, pick(g.dice, 6.0, -2.0)))
 	}

@@ -215,7 +215,7 @@ func widenRFFT(b builder, op *ir.Op) bool {
 func scatterAddOnce(b builder, op *ir.Op) bool {
 	x, indices, update := op.Operand(0), op.Operand(1), op.Operand(2)
 	// With more indices, two may be equal, and both updates must count.
-	if indices.Rank() < 1 || !all(indices.Shape()[:indices.Rank()-1], 1) {
+	if indices.Rank() < 1 || !allEqual(indices.Shape()[:indices.Rank()-1], 1) {
 		return false
 	}
 	attrs := ir.Attrs{"bad_indices_policy": ir.StringAttr(op.Str("bad_indices_policy"))}

@@ -17,7 +17,7 @@ func (b builder) broadcast(x *ir.Value, shape []int) *ir.Value {
 	if len(shape) > maxBroadcastRank {
 		x = b.reshape(x, append(repeat(1, len(shape)-x.Rank()), x.Shape()...)...)
 		for axis, n := range shape {
-			x = b.alongAxis(x, axis, func(x *ir.Value) *ir.Value { return b.broadcast(x, with(x.Shape(), 1, n)) })
+			x = b.alongAxis(x, axis, func(x *ir.Value) *ir.Value { return b.broadcast(x, withEntry(x.Shape(), 1, n)) })
 		}
 		return x
 	}
@@ -32,7 +32,7 @@ func raiseBroadcast(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 func (b builder) alongAxis(x *ir.Value, axis int, change func(x *ir.Value) *ir.Value) *ir.Value {
 	outer, n, inner := around(x.Shape(), axis)
 	y := change(b.reshape(x, outer, n, inner))
-	return b.reshape(y, with(x.Shape(), axis, extent(y, 1))...)
+	return b.reshape(y, withEntry(x.Shape(), axis, extent(y, 1))...)
 }
 
 // transposeAnyRank moves one axis at a time if there are more than the kernel takes.
@@ -61,14 +61,14 @@ func (b builder) transposeAnyRank(x *ir.Value, perm []int) *ir.Value {
 func (b builder) slice(x *ir.Value, starts, sizes, steps []int) *ir.Value {
 	result := x.Tensor().WithShape(sizes...)
 	switch {
-	case x.Type == result && all(steps, 1):
+	case x.Type == result && allEqual(steps, 1):
 		return x
 	case x.Rank() > kernels["tfl.slice"].rank:
 		for axis := range sizes {
 			x = b.sliceAxis(x, axis, starts[axis], sizes[axis], steps[axis])
 		}
 		return x
-	case all(steps, 1):
+	case allEqual(steps, 1):
 		return b.Value("tfl.slice", result, nil, x, b.ints(starts...), b.ints(sizes...))
 	}
 	attrs, ends, toEnd := ir.Attrs{"offset": ir.BoolAttr(false)}, make([]int, len(sizes)), 0
@@ -89,7 +89,7 @@ func (b builder) sliceAxis(x *ir.Value, axis, start, size, step int) *ir.Value {
 	if x.Rank() > kernels["tfl.slice"].rank {
 		return b.alongAxis(x, axis, func(x *ir.Value) *ir.Value { return b.sliceAxis(x, 1, start, size, step) })
 	}
-	return b.slice(x, with(repeat(0, x.Rank()), axis, start), with(x.Shape(), axis, size), with(repeat(1, x.Rank()), axis, step))
+	return b.slice(x, withEntry(repeat(0, x.Rank()), axis, start), withEntry(x.Shape(), axis, size), withEntry(repeat(1, x.Rank()), axis, step))
 }
 
 func raiseSlice(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
@@ -126,7 +126,7 @@ func (b builder) spread(x, fill *ir.Value, low, high, gaps []int) *ir.Value {
 	for axis, gap := range gaps {
 		if outer, n, inner := around(x.Shape(), axis); gap > 0 && n > 1 {
 			spaced := b.pad(b.reshape(x, outer, n, 1, inner), fill, repeat(0, 4), []int{0, 0, gap, 0})
-			x, high[axis] = b.reshape(spaced, with(x.Shape(), axis, n*(gap+1))...), high[axis]-gap
+			x, high[axis] = b.reshape(spaced, withEntry(x.Shape(), axis, n*(gap+1))...), high[axis]-gap
 		}
 	}
 	return b.pad(x, fill, low, high)
@@ -190,7 +190,7 @@ func raiseScatter(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	rows := extent(x, 0)
 	// segments combines each row with its updates, which follow the rows in values.
 	segments := func(name string, values *ir.Value) *ir.Value {
-		result := values.Tensor().WithShape(with(values.Shape(), 0, rows)...)
+		result := values.Tensor().WithShape(withEntry(values.Shape(), 0, rows)...)
 		return b.Value(name, result, nil, values, b.concat(0, b.ints(dims.Range(0, rows)...), indices), b.index(rows))
 	}
 	switch combine := op.Str("combine"); {

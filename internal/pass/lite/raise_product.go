@@ -27,11 +27,11 @@ func (b builder) matMul(x, w *ir.Value, transposed bool, shape []int) *ir.Value 
 			return b.reshape(v, slices.Insert(slices.Clone(v.Shape()), v.Rank()+axis, 1)...)
 		}
 		return b.reshape(b.reduce("tfl.sum", b.mul(insertOne(x, -1), insertOne(w, -2)), len(shape)), shape...)
-	case isWeights(w) && all(w.Shape()[:w.Rank()-2], 1):
+	case isWeights(w) && allEqual(w.Shape()[:w.Rank()-2], 1):
 		if w = b.reshape(w, w.Shape()[w.Rank()-2:]...); !transposed {
 			w = b.transpose(w, 1, 0)
 		}
-		return b.reshape(b.Value("tfl.fully_connected", x.Tensor().WithShape(with(x.Shape(), -1, extent(w, 0))...), denseAttrs(true), x, w, b.none()), shape...)
+		return b.reshape(b.Value("tfl.fully_connected", x.Tensor().WithShape(withEntry(x.Shape(), -1, extent(w, 0))...), denseAttrs(true), x, w, b.none()), shape...)
 	case len(shape) > kernels["tfl.batch_matmul"].rank:
 		flat := func(matrix []int) []int { return slices.Concat([]int{tensor.Shape(batch).Len()}, matrix) }
 		stack := func(v *ir.Value) *ir.Value {
@@ -89,11 +89,11 @@ func (b builder) convolve(c convolution) *ir.Value {
 	switch {
 	case c.groups() > 1 && (last != 3 || !hasKernel):
 		return b.convolveGroups(c)
-	case hasKernel && last == 3 && c.groups() == 1 && !all(window.Spread, 1) && all(window.Strides, 1) && all(window.Dilations, 1):
+	case hasKernel && last == 3 && c.groups() == 1 && !allEqual(window.Spread, 1) && allEqual(window.Strides, 1) && allEqual(window.Dilations, 1):
 		return b.convolveTransposed(c)
 	}
 	x, padding := c.x, "SAME"
-	if !hasKernel || !all(window.Spread, 1) || !isSamePadding(x.Shape()[1:last], c.taps(), window.Strides, window.Dilations, window.Low, window.High) {
+	if !hasKernel || !allEqual(window.Spread, 1) || !isSamePadding(x.Shape()[1:last], c.taps(), window.Strides, window.Dilations, window.Low, window.High) {
 		perAxis := func(values []int) []int { return slices.Concat([]int{0}, values, []int{0}) }
 		x, padding = b.spread(x, b.number(x, 0), perAxis(window.Low), perAxis(window.High), perAxis(gapsOf(window))), "VALID"
 	}
@@ -121,7 +121,7 @@ func (b builder) convolveGroups(c convolution) *ir.Value {
 	last, inputs, outputs := c.x.Rank()-1, extent(c.w, -1), extent(c.w, 0)/c.groups()
 	parts := make([]*ir.Value, c.groups())
 	for i := range parts {
-		parts[i] = b.convolve(convolution{b.sliceAxis(c.x, last, i*inputs, inputs, 1), b.sliceAxis(c.w, 0, i*outputs, outputs, 1), c.window, with(c.shape, last, outputs)})
+		parts[i] = b.convolve(convolution{b.sliceAxis(c.x, last, i*inputs, inputs, 1), b.sliceAxis(c.w, 0, i*outputs, outputs, 1), c.window, withEntry(c.shape, last, outputs)})
 	}
 	return b.concat(last, parts...)
 }
@@ -162,7 +162,7 @@ func (b builder) convolveByTaps(x *ir.Value, c convolution) (sum *ir.Value) {
 		for axis, stride := range taps.Strides() {
 			starts[axis+1] = tap / stride % taps[axis] * c.window.Dilations[axis]
 		}
-		seen := b.slice(x, starts, with(c.shape, -1, channels), slices.Concat([]int{1}, c.window.Strides, []int{1}))
+		seen := b.slice(x, starts, withEntry(c.shape, -1, channels), slices.Concat([]int{1}, c.window.Strides, []int{1}))
 		term := b.matMul(b.reshape(seen, places, channels), b.reshape(b.sliceAxis(w, 1, tap, 1, 1), outputs, channels), true, []int{places, outputs})
 		if sum == nil {
 			sum = term

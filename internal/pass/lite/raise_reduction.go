@@ -42,7 +42,7 @@ func raiseReduce(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 func (b builder) scan(op *ir.Op, x *ir.Value, axis int) *ir.Value {
 	none := repeat(0, x.Rank())
 	for reach := 1; reach < extent(x, axis); reach *= 2 {
-		x = b.combine(op, x, b.pad(x, b.identity(op), with(none, axis, reach), with(none, axis, -reach)))
+		x = b.combine(op, x, b.pad(x, b.identity(op), withEntry(none, axis, reach), withEntry(none, axis, -reach)))
 	}
 	return x
 }
@@ -71,11 +71,11 @@ func (b builder) pool(op *ir.Op, x *ir.Value, taps, strides, low, high, places [
 // raiseReduceWindow pools an image at once, and otherwise reduces along one axis after another.
 func raiseReduceWindow(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 	x, taps, w, places := in[0], op.Ints("taps"), core.WindowOf(op), op.Result(0).Shape()
-	pools := x.DType().IsFloat() && (op.Str("combine") == core.Add || op.Str("combine") == core.Max) && all(w.Dilations, 1)
+	pools := x.DType().IsFloat() && (op.Str("combine") == core.Add || op.Str("combine") == core.Max) && allEqual(w.Dilations, 1)
 	idle := func(axis int) bool {
 		return taps[axis] == 1 && w.Strides[axis] == 1 && w.Low[axis] == 0 && w.High[axis] == 0
 	}
-	if pools && x.Rank() == 4 && idle(0) && idle(3) && all(w.Spread, 1) {
+	if pools && x.Rank() == 4 && idle(0) && idle(3) && allEqual(w.Spread, 1) {
 		return b.pool(op, x, taps[1:3], w.Strides[1:3], w.Low[1:3], w.High[1:3], places[1:3])
 	}
 	x = b.spread(x, b.identity(op), w.Low, w.High, gapsOf(w))
@@ -83,7 +83,7 @@ func raiseReduceWindow(b builder, op *ir.Op, in []*ir.Value) *ir.Value {
 		switch outer, length, inner := around(x.Shape(), axis); {
 		case pools && n > 1:
 			pooled := b.pool(op, b.reshape(x, outer, length, 1, inner), []int{n, 1}, []int{w.Strides[axis], 1}, []int{0, 0}, []int{0, 0}, []int{places[axis], 1})
-			x = b.reshape(pooled, with(x.Shape(), axis, places[axis])...)
+			x = b.reshape(pooled, withEntry(x.Shape(), axis, places[axis])...)
 		case n > maxTaps:
 			fail.With("the window is too large")
 		default:

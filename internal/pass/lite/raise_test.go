@@ -72,11 +72,11 @@ var randomOps = map[string]func(d dice, x *tensor.Tensor) trial{
 		}, nil}
 	},
 	"stretch": func(d dice, x *tensor.Tensor) trial {
-		kind, y := pick(d, core.Add, core.Mul, core.Max, core.Less), d.tensor(x.DType(), slices.Concat([]int{2}, with(x.Shape(), 0, 1))...)
+		kind, y := pick(d, core.Add, core.Mul, core.Max, core.Less), d.tensor(x.DType(), slices.Concat([]int{2}, withEntry(x.Shape(), 0, 1))...)
 		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Binary(kind, in[0], in[1]) }, []*tensor.Tensor{y}}
 	},
 	"block": func(d dice, x *tensor.Tensor) trial {
-		sizes := with(x.Shape(), d.IntN(x.Rank()), 1)
+		sizes := withEntry(x.Shape(), d.IntN(x.Rank()), 1)
 		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value {
 			return c.DynamicUpdate(in[0], c.DynamicSlice(in[0], in[1], sizes...), in[2])
 		}, []*tensor.Tensor{d.tensor(tensor.Int64, x.Rank()), d.tensor(tensor.Int32, x.Rank())}}
@@ -84,7 +84,7 @@ var randomOps = map[string]func(d dice, x *tensor.Tensor) trial{
 	"scatter": func(d dice, x *tensor.Tensor) trial {
 		combine := pick(d, "", core.Add, core.Max, core.Mul)
 		return trial{func(c *lower.Context, in []*ir.Value) *ir.Value { return c.Scatter(in[0], in[1], in[2], combine) },
-			[]*tensor.Tensor{tensor.FromInts(tensor.Int64, d.list(3, 0, x.Shape()[0]-1)...), d.tensor(x.DType(), with(x.Shape(), 0, 3)...)}}
+			[]*tensor.Tensor{tensor.FromInts(tensor.Int64, d.list(3, 0, x.Shape()[0]-1)...), d.tensor(x.DType(), withEntry(x.Shape(), 0, 3)...)}}
 	},
 	"reduce": func(d dice, x *tensor.Tensor) trial {
 		combine, axis, scans := pick(d, core.Add, core.Mul, core.Max, core.Min), d.IntN(x.Rank()), d.IntN(2) == 0

@@ -14,14 +14,14 @@ func static(values ...*ir.Value) bool {
 
 // extent returns the length of an axis, counting from the end if it is negative; ir.Dynamic if that is unknown.
 func extent(v *ir.Value, axis int) int {
-	if axis = wrap(axis, v.Rank()); axis < 0 || axis >= v.Rank() {
+	if axis = fromFront(axis, v.Rank()); axis < 0 || axis >= v.Rank() {
 		return ir.Dynamic
 	}
 	return v.Shape()[axis]
 }
 
-// wrap turns an axis that counts from the end into one that counts from the start.
-func wrap(axis, rank int) int {
+// fromFront turns an axis that counts from the end into one that counts from the start.
+func fromFront(axis, rank int) int {
 	if axis < 0 {
 		return axis + rank
 	}
@@ -40,14 +40,14 @@ func openExtents(shape []int) int {
 
 func repeat(value, n int) []int { return slices.Repeat([]int{value}, n) }
 
-func all(values []int, want int) bool {
+func allEqual(values []int, want int) bool {
 	return !slices.ContainsFunc(values, func(n int) bool { return n != want })
 }
 
-// with returns a copy of values with one entry changed.
-func with(values []int, i, value int) []int {
+// withEntry returns a copy of values with one entry changed.
+func withEntry(values []int, i, value int) []int {
 	changed := slices.Clone(values)
-	changed[wrap(i, len(values))] = value
+	changed[fromFront(i, len(values))] = value
 	return changed
 }
 

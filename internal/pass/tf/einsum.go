@@ -49,16 +49,11 @@ func expandEinsum(builder *ir.Builder, op *ir.Op) bool {
 type einsumBuilder struct{ tf.Builder }
 
 func (b einsumBuilder) list(dtype tensor.DType, values []int) *ir.Value {
-	t := tensor.FromInts(dtype, values...)
-	return b.Constant("arith.constant", ir.Dense(t))
+	return b.Constant("arith.constant", ir.Dense(tensor.FromInts(dtype, values...)))
 }
 
 func (x labelled) extents(labels []rune) []int {
-	shape := dims.Places(x.labels, labels)
-	for i, axis := range shape {
-		shape[i] = x.Shape()[axis]
-	}
-	return shape
+	return dims.Pick(x.Shape(), dims.Places(x.labels, labels))
 }
 
 func (b einsumBuilder) arrange(x labelled, labels []rune) labelled {
@@ -70,8 +65,7 @@ func (b einsumBuilder) arrange(x labelled, labels []rune) labelled {
 }
 
 func (b einsumBuilder) sum(x labelled, output []rune) labelled {
-	kept := tf.Pick(x.labels, func(label rune) bool { return slices.Contains(output, label) })
-	summed := tf.Pick(x.labels, func(label rune) bool { return !slices.Contains(output, label) })
+	kept, summed := tf.Partition(x.labels, output)
 	if len(summed) == 0 {
 		return x
 	}
@@ -84,12 +78,7 @@ func (b einsumBuilder) product(e tf.Equation, x, y labelled) labelled {
 	if len(batch)+len(rows)+len(depth) != len(x.labels) || len(batch)+len(depth)+len(columns) != len(y.labels) {
 		return labelled{}
 	}
-	batchShape := x.extents(batch)
-	for i, extent := range y.extents(batch) {
-		if batchShape[i] == 1 || batchShape[i] == ir.Dynamic && extent != 1 {
-			batchShape[i] = extent
-		}
-	}
+	batchShape := ir.BroadcastShapes(x.extents(batch), y.extents(batch))
 	// Where there is no batch, the product treats the leading rows as one.
 	rowGroups := [][]rune{rows}
 	if len(batch) == 0 && len(rows) > 0 {
