@@ -11,9 +11,8 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
-import numpy as np
-
 import models
+import numpy as np
 from engines import HOME, Arrays, Engine, OpenVINO, Quern, TFLite
 
 
