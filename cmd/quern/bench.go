@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"time"
 
@@ -119,16 +120,33 @@ func (f *benchFlags) measure(cmd *cobra.Command, path string, args []string) (re
 }
 
 // timeRuns returns the time of a first run, and then of those that fill the duration.
+// shortestTime returns the least that the clock measures well. Windows' ticks so slowly that runs must be timed in groups.
+func shortestTime() time.Duration {
+	const ticks = 10
+	if runtime.GOOS != "windows" {
+		return 0
+	}
+	start := time.Now()
+	for {
+		if tick := time.Since(start); tick > 0 {
+			return ticks * tick
+		}
+	}
+}
+
 func timeRuns(ctx context.Context, model *quern.Model, inputs []*tensor.Tensor, duration time.Duration) ([]time.Duration, error) {
 	outputs := make([]*tensor.Tensor, len(model.Outputs()))
 	var times []time.Duration
+	shortest := shortestTime()
 	for total := time.Duration(0); len(times) <= leastRuns || total < duration+times[0] && len(times) < mostRuns; {
-		start := time.Now()
-		if err := model.RunInto(ctx, outputs, inputs...); err != nil {
-			return nil, err
+		start, runs := time.Now(), 0
+		var took time.Duration
+		for ; runs == 0 || took < shortest; took, runs = time.Since(start), runs+1 {
+			if err := model.RunInto(ctx, outputs, inputs...); err != nil {
+				return nil, err
+			}
 		}
-		times = append(times, time.Since(start))
-		total += times[len(times)-1]
+		times, total = append(times, took/time.Duration(runs)), total+took
 	}
 	return times, nil
 }

@@ -8,7 +8,7 @@ type pace struct {
 	solo  bool
 	runs  int
 	began time.Time
-	// alone is the least time of a run without helpers, or 0.
+	// alone is the recent time of a run without helpers, or 0.
 	alone time.Duration
 	// credit is the time that helpers have lately saved. When it runs out there are none until a rest is over.
 	credit, rest time.Duration
@@ -30,10 +30,10 @@ func (p *pace) finish(now time.Time) {
 	took, full := now.Sub(p.began), 8*time.Millisecond+2*p.alone
 	switch {
 	case p.solo:
-		if p.alone == 0 || took < p.alone {
+		// A mean, and not the least time, follows a machine that slows down and suits a coarse clock.
+		if p.alone += (took - p.alone) / 16; p.runs <= warmRuns+trialRuns {
 			p.alone = took
 		}
-		p.alone += (took - p.alone) / 64 // it follows a machine that has slowed down
 		p.credit = time.Millisecond + p.alone
 	case p.alone > 0:
 		if p.credit = min(p.credit+p.alone-took, full); p.credit == full {
