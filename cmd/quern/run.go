@@ -81,7 +81,9 @@ func (f *runFlags) run(cmd *cobra.Command, path string, args []string) error {
 		if err != nil {
 			return err
 		}
-		printer.labels = tflite.Labels(string(text))
+		if printer.labels = tflite.Labels(string(text)); printer.labels == nil {
+			return fmt.Errorf("%s: the file has no labels", f.labels)
+		}
 	}
 	inputs := inputReader{modelFlags: &f.modelFlags, infos: model.Inputs(), notes: cmd.ErrOrStderr()}
 	if err := inputs.read(args); err != nil {

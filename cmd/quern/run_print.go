@@ -56,7 +56,7 @@ func (p outputPrinter) print(infos []quern.TensorInfo, outputs []*tensor.Tensor)
 		}
 	}
 	if !labelled {
-		return fmt.Errorf("there are %d labels, and no output has as many classes", len(p.labels))
+		return fmt.Errorf("the --labels file has %d lines, and no output has as many classes: %v", len(p.labels), outputs)
 	}
 	if p.json {
 		return json.NewEncoder(p.w).Encode(map[string][]jsonOutput{"outputs": entries})

@@ -83,7 +83,7 @@ func Metadata(module *ir.Op) (inputs, outputs []TensorMetadata, err error) {
 // Labels splits a label file, which has one on each line.
 func Labels(text string) []string {
 	var labels []string
-	for line := range strings.Lines(strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n")) {
+	for line := range strings.Lines(strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), " \t\r\n")) {
 		labels = append(labels, strings.TrimSpace(line))
 	}
 	return labels
