@@ -13,6 +13,7 @@ import (
 )
 
 // A function fills every element of out, whose memory may hold anything and is shared with no operand.
+// The one exception is core.DynamicUpdate, whose out may be its first operand.
 type function func(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error
 
 var functions = map[core.Kind]function{

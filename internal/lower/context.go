@@ -61,7 +61,8 @@ type Context struct {
 	// LoadVariable, if set, supplies a variable that is not in Variables, or nil.
 	LoadVariable func(name string) *ir.Value
 	// RunRegion, if set, takes over Call; a runner sets it in eager mode to use compiled code.
-	RunRegion func(region *ir.Region, args []*ir.Value) ([]*ir.Value, error)
+	// spent says that the call is a Step.
+	RunRegion func(region *ir.Region, args []*ir.Value, spent bool) ([]*ir.Value, error)
 	// RunHeads, if set, runs the ops of a region that come before end once for each list of arguments, in parallel
 	// if it can, and returns for each run the values that the later ops need.
 	RunHeads func(region *ir.Region, end *ir.Op, args [][]*ir.Value) ([]ir.Mapping, error)
@@ -189,12 +190,21 @@ func (c *Context) lookup(values []*ir.Value) []*ir.Value {
 // Call lowers a region with the given arguments. The region's declared shapes play no part,
 // so a scalar computation also applies to whole tensors.
 func (c *Context) Call(region *ir.Region, args ...*ir.Value) []*ir.Value {
+	return c.call(region, args, false)
+}
+
+// Step is Call for the body of a loop. The caller must not use state again, since the results may take over its memory.
+func (c *Context) Step(body *ir.Region, state ...*ir.Value) []*ir.Value {
+	return c.call(body, state, true)
+}
+
+func (c *Context) call(region *ir.Region, args []*ir.Value, spent bool) []*ir.Value {
 	fail.On(c.Cancel.Err())
 	if c.inlined++; !c.Eager && max(c.inlined, c.Count/8) > maxUnrolled {
 		c.Defer()
 	}
 	if c.RunRegion != nil {
-		results, err := c.RunRegion(region, args)
+		results, err := c.RunRegion(region, args, spent)
 		fail.On(err)
 		return results
 	}

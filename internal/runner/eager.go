@@ -21,6 +21,8 @@ type eager struct {
 	fixed  map[*tensor.Tensor]bool
 	loaded map[string]*ir.Value
 	called bool
+	// exclusive holds the tensors that only the latest step of a loop has seen.
+	exclusive []*tensor.Tensor
 }
 
 // runEagerly runs the op that ends s on the values that leave s, and returns those that enter the next segment.
@@ -86,7 +88,7 @@ func (e *eager) flush() {
 	clear(e.loaded)
 }
 
-func (e *eager) runRegion(region *ir.Region, args []*ir.Value) ([]*ir.Value, error) {
+func (e *eager) runRegion(region *ir.Region, args []*ir.Value, spent bool) ([]*ir.Value, error) {
 	if block := region.Entry(); block == nil || block.Last() == nil || len(block.Args()) != len(args) {
 		return nil, fmt.Errorf("calls a body that is empty or does not take %d arguments", len(args))
 	}
@@ -96,11 +98,20 @@ func (e *eager) runRegion(region *ir.Region, args []*ir.Value) ([]*ir.Value, err
 	e.flush()
 	r := e.routine(region)
 	e.depth, e.called = e.depth+1, true
-	values, err := e.call(r, e.values(r.entry.live, slices.Concat(args, e.lookup(r.captured))), nil)
+	values := e.values(r.entry.live, slices.Concat(args, e.lookup(r.captured)))
+	if spent {
+		for i := range args {
+			values[i].exclusive = slices.Contains(e.exclusive, values[i].tensor)
+		}
+		e.exclusive = e.exclusive[:0]
+	}
+	values, err := e.call(r, values, nil)
 	e.depth--
 	results := make([]*ir.Value, len(values))
 	for i, v := range values {
-		results[i] = e.constant(v)
+		if results[i] = e.constant(v); spent && v.exclusive {
+			e.exclusive = append(e.exclusive, v.tensor)
+		}
 	}
 	return results, err
 }

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -249,5 +250,51 @@ func TestCancelInsideOneOp(t *testing.T) {
 	defer cancel()
 	if _, err := r.Run(ctx, list(tensor.New(tensor.Float32, 1, 1000, 1000, 1))); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// filling writes %one at each place below %n of %a. %b is what STEP makes of the two lists.
+const filling = `func.func @main(%x: VEC, %n: tensor<1xi32>) -> (VEC, VEC) {
+  %zero = arith.constant dense<0> : tensor<1xi32>
+  %r:3 = "tfl.while"(%zero, %x, %x) ({
+  ^bb0(%i: tensor<1xi32>, %a: VEC, %b: VEC):
+    %more = "tfl.less"(%i, %n) : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi1>
+    "tfl.yield"(%more) : (tensor<1xi1>) -> ()
+  }, {
+  ^bb0(%i: tensor<1xi32>, %a: VEC, %b: VEC):
+    %step = arith.constant dense<1> : tensor<1xi32>
+    %one = arith.constant dense<1.0> : tensor<1xf32>
+    %two = arith.constant dense<2.0> : tensor<1xf32>
+    %next = "tfl.add"(%i, %step) PLAIN : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+    %ones = "tfl.dynamic_update_slice"(%a, %one, %i) : (VEC, tensor<1xf32>, tensor<1xi32>) -> VEC
+    %twin = "tfl.dynamic_update_slice"(%a, %two, %next) : (VEC, tensor<1xf32>, tensor<1xi32>) -> VEC
+    "tfl.yield"(%next, %ones, STEP) : (tensor<1xi32>, VEC, VEC) -> ()
+  }) : (tensor<1xi32>, VEC, VEC) -> (tensor<1xi32>, VEC, VEC)
+  return %r#1, %r#2 : VEC, VEC
+}`
+
+func TestLoopsFillListsWithoutChangingOtherValues(t *testing.T) {
+	for step, want := range map[string][]float64{
+		"%b": {0, 0, 0, 0, 0}, "%a": {1, 1, 1, 0, 0}, "%ones": {1, 1, 1, 1, 0}, "%twin": {1, 1, 1, 0, 2},
+	} {
+		r, _ := build(t, strings.Replace(filling, "STEP", step, 1), Options{})
+		for x, runs := vector(0, 0, 0, 0, 0), 0; runs < 2; runs++ {
+			expect(t, r, list(x, tensor.Of([]int32{4})), []float64{1, 1, 1, 1, 0}, want)
+		}
+	}
+}
+
+func TestLoopsDoNotCopyTheirLists(t *testing.T) {
+	const length, steps = 1 << 18, 100
+	r, _ := build(t, strings.Replace(filling, "STEP", "%b", 1), Options{})
+	inputs := list(tensor.New(tensor.Float32, length), tensor.Of([]int32{steps}))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	if _, err := r.Run(t.Context(), inputs); err != nil {
+		t.Fatal(err)
+	}
+	runtime.ReadMemStats(&after)
+	if copies := (after.TotalAlloc - before.TotalAlloc) / (4 * length); copies > 10 {
+		t.Errorf("%d steps allocated the list %d times", steps, copies)
 	}
 }

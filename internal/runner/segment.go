@@ -12,6 +12,7 @@ type segment struct {
 	live          []*ir.Value // what leaves it: the routine's results, or what the deferred op and later ones need
 	out           []form      // one for each of live
 	loads, stores []access
+	patches       []patch
 
 	program *engine.Program // nil if there is nothing to compute
 	slots   int
@@ -81,6 +82,9 @@ func (x *execution) runSegment(s *segment, values []value, into []*tensor.Tensor
 	if err := x.compute(s, f); err != nil {
 		return nil, err
 	}
+	if err := s.applyPatches(values, f.slots); err != nil {
+		return nil, err
+	}
 	for i := range s.stores {
 		f.spare[i] = x.state.replace(s.stores[i].name, s.stores[i].form.value(f.slots))
 	}
@@ -94,6 +98,7 @@ func (x *execution) runSegment(s *segment, values []value, into []*tensor.Tensor
 	for i := range results {
 		results[i] = s.out[i].value(f.slots)
 	}
+	s.markExclusive(results)
 	return results, nil
 }
 

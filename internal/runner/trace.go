@@ -50,6 +50,8 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 	} else if end != r.end {
 		s.live = r.liveAt(end, slices.Concat(at.live, defined))
 		s.next = &point{op: end, live: s.live}
+	} else if x.depth > 0 {
+		t.findPatches(s.live)
 	}
 	for _, v := range s.live {
 		if t.Values[v] == nil && v.IsConstant() && !v.IsNone() {

@@ -14,7 +14,9 @@ type value struct {
 	tensor *tensor.Tensor
 	// fixed says that the tensor is a constant of some plan, so the next plan may treat it as one too.
 	fixed bool
-	items []value // not nil for a tuple
+	// exclusive says that nothing else refers to the tensor, so whoever gets the value may change it.
+	exclusive bool
+	items     []value // not nil for a tuple
 }
 
 // form is what a segment knows of a value when it is compiled.

@@ -38,7 +38,7 @@ func caseOp(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 
 func while(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	for c.KnownInt(c.Call(op.Region(0), in...)[0]) != 0 {
-		in = c.Call(op.Region(1), in...)
+		in = c.Step(op.Region(1), in...)
 	}
 	return in
 }

@@ -57,7 +57,7 @@ func chosen(c *lower.Context, index *ir.Value, count int) int {
 
 func loop(c *lower.Context, condition, body *ir.Region, state []*ir.Value) []*ir.Value {
 	for holds(c, c.Call(condition, state...)[0]) {
-		state = c.Call(body, state...)
+		state = c.Step(body, state...)
 	}
 	return state
 }

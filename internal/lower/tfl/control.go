@@ -16,7 +16,7 @@ func while(c call) *ir.Value {
 		if c.KnownInt(condition[0]) == 0 {
 			return c.Tuple(state[:min(len(state), len(c.op.Results()))]...)
 		}
-		state = c.Call(c.op.Region(1), state...)
+		state = c.Step(c.op.Region(1), state...)
 	}
 }
 

@@ -2,10 +2,12 @@ package tfl_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	_ "github.com/quern-ml/quern/internal/dialect/std"
+	"github.com/quern-ml/quern/internal/format/tflite"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/runner"
 	"github.com/quern-ml/quern/tensor"
@@ -102,5 +104,34 @@ func TestErrorsNameTheCause(t *testing.T) {
 		if _, err := runOp(t, test.op, "tensor<*xf32>", matrix, test.second); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s on %v: got %v, want an error with %q", test.op, test.second.Ints(), err, test.want)
 		}
+	}
+}
+
+func TestFullyEightBitLSTMIsRefused(t *testing.T) {
+	tested := 0
+	for _, r := range recordings(t) {
+		module, err := tflite.Read(r.Model)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fn := ir.Funcs(module)[0]
+		for op := range fn.Body().Ops() {
+			scale := op.Attr("effective_hidden_scale_intermediate")
+			if !op.Is("tfl.lstm") || scale == nil || !op.Operand(0).IsQuantized() {
+				continue
+			}
+			op.Attrs = slices.DeleteFunc(slices.Clone(op.Attrs), func(a ir.NamedAttr) bool { return strings.HasSuffix(a.Name, "_intermediate") })
+			op.SetAttr("tfl.intermediates", slices.Repeat(ir.ArrayAttr{scale}, 12))
+			model, err := runner.New(fn, runner.Options{Rules: rules})
+			if err == nil {
+				_, err = model.Run(t.Context(), r.inputs(t))
+			}
+			if tested++; err == nil || !strings.Contains(err.Error(), "needs five intermediate tensors") {
+				t.Errorf("%s: got %v", r.Name, err)
+			}
+		}
+	}
+	if tested == 0 {
+		t.Error("no recording has an integer LSTM")
 	}
 }
