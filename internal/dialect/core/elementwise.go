@@ -11,10 +11,10 @@ import (
 // Unary applies an elementwise op with one operand.
 func (b *Builder) Unary(kind Kind, x *ir.Value) *ir.Value {
 	dtype := x.DType()
-	switch {
-	case kind == IsFinite:
+	switch kind {
+	case IsFinite:
 		dtype = tensor.Bool
-	case kind == Abs || kind == Real || kind == Imag:
+	case Abs, Real, Imag:
 		dtype = realPart(dtype)
 	}
 	return b.emit(kind, dtype, x.Shape(), nil, x)
