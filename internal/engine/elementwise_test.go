@@ -166,12 +166,12 @@ func TestReductions(t *testing.T) {
 			shape = pick(s, []int{30000}, []int{2000, 5}, []int{40, 50, 20})
 		}
 		x := s.input(tensor.Float32, shape...)
-		switch {
-		case kind == core.And || kind == core.Or:
+		switch kind {
+		case core.And, core.Or:
 			x = s.Binary(core.Less, x, s.Like(x, pick(s, -2.0, 2.0)))
-		case kind == core.Mul:
+		case core.Mul:
 			x = s.Add(s.Mul(x, s.Like(x, 1e-3)), s.Like(x, 1))
-		case kind == core.Add:
+		case core.Add:
 			x = pick(s, s.Unary(core.Abs, x), s.Mul(x, x), s.Dequantize(s.input(tensor.Int8, shape...), s.Like(x, 0.5), s.Builder.Int(tensor.Int32, -128)))
 		default:
 			x = pick(s, x, s.input(tensor.Int8, shape...), s.Transpose(x, s.Perm(len(shape))...))

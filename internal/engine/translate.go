@@ -236,7 +236,7 @@ func (t *translator) pad(x *node, low, high, interior []int, fill *tensor.Tensor
 	if fill.DType().Size() > 4 && slices.ContainsFunc(fill.Bytes(), func(b byte) bool { return b != 0 }) {
 		return nil
 	}
-	key := fmt.Sprint(place, shape, fill.Bytes())
+	key := fmt.Sprintf("%v %v %x", place, shape, fill.Bytes())
 	i := slices.IndexFunc(t.pads[x], func(p padding) bool { return p.key == key })
 	if i < 0 {
 		i = len(t.pads[x])

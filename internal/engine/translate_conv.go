@@ -51,7 +51,7 @@ func (t *translator) conv(c convolution) *node {
 		xWalks = append(xWalks, walk{1 + axis, dilation})
 	}
 	xWalks = append(xWalks, walk{1 + spatial, 1})
-	full := tensor.Shape(slices.Concat(shape, c.w.Shape()[1:]))
+	full := slices.Concat(shape, c.w.Shape()[1:])
 	x := t.padded(c, c.window.Low, c.window.High).viewed(strided{axes: xWalks}, withExtent(full, len(shape)-1, 1))
 	return t.multiply(&product{arithmetic: c.arithmetic, depth: spatial + 1, weights: constantView(c.w).walked(strided{axes: wWalks}, full)}, x, c.dtype)
 }
@@ -91,7 +91,7 @@ func (t *translator) fewChannels(c convolution) *node {
 	for i, dilation := range c.window.Dilations {
 		xWalks = append(xWalks, walk{1 + i, dilation})
 	}
-	full := tensor.Shape(slices.Concat(c.shape, w.Shape()[1:]))
+	full := slices.Concat(c.shape, w.Shape()[1:])
 	weights := constantView(w).walked(strided{axes: append(make([]walk, axis+2), straight(w.Rank())...)}, full)
 	return t.multiply(&product{arithmetic: c.arithmetic, depth: axis + 1, weights: weights}, x.viewed(strided{axes: xWalks}, withExtent(full, axis+2, 1)), c.dtype)
 }
