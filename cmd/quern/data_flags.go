@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
@@ -39,7 +39,8 @@ func (f dataFlags) open(cmd *cobra.Command, model *convert.Model, paths []string
 type progress struct {
 	terminal *os.File
 	stage    string
-	bar      *progressbar.ProgressBar
+	drawn    time.Time
+	length   int
 }
 
 func newProgress(w io.Writer) *progress {
@@ -51,19 +52,26 @@ func newProgress(w io.Writer) *progress {
 
 // show takes a total of −1 for a stage whose length is not known.
 func (p *progress) show(stage string, done, total int) {
-	if p.terminal == nil {
+	const width, pause = 30, 100 * time.Millisecond
+	if p.terminal == nil || stage == p.stage && time.Since(p.drawn) < pause {
 		return
 	}
-	if stage != p.stage {
-		p.clear()
-		p.stage, p.bar = stage, progressbar.NewOptions(total, progressbar.OptionSetWriter(p.terminal), progressbar.OptionSetDescription(stage),
-			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	line := fmt.Sprintf("%s %d", stage, done)
+	if total > 0 {
+		line = fmt.Sprintf("%s [%-*s] %d/%d", stage, width, strings.Repeat("=", width*min(done, total)/total), done, total)
 	}
-	_ = p.bar.Set(done) // a bar that cannot be drawn is no reason to stop
+	p.stage, p.drawn = stage, time.Now()
+	p.draw(line)
 }
 
 func (p *progress) clear() {
-	if p.bar != nil {
-		_ = p.bar.Finish()
+	if p.length > 0 {
+		p.draw("")
 	}
+}
+
+// draw writes over the last line with spaces, which every terminal understands.
+func (p *progress) draw(line string) {
+	fmt.Fprintf(p.terminal, "\r%-*s\r%s", p.length, "", line)
+	p.length = len(line)
 }
