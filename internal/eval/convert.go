@@ -176,8 +176,19 @@ func raw(t *tensor.Tensor) *tensor.Tensor {
 
 // assign copies x's elements to out, which has the same element size and length.
 func assign(out, x *tensor.Tensor) {
-	if copy(out.Bytes(), x.Bytes()); x.DType() == tensor.String {
+	if copyInPieces(out.Bytes(), x.Bytes()); x.DType() == tensor.String {
 		copy(tensor.Data[string](out), tensor.Data[string](x))
+	}
+}
+
+// copyInPieces is copy for slices of one length. The garbage collector cannot interrupt one copy, but can a call.
+func copyInPieces[T any](to, from []T) {
+	const piece = 1 << 17
+	if half := len(from) / 2; len(from) > piece {
+		copyInPieces(to[:half], from[:half])
+		copyInPieces(to[half:], from[half:])
+	} else {
+		copy(to, from)
 	}
 }
 

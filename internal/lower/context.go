@@ -53,6 +53,8 @@ type Context struct {
 	Exact bool
 	// Eager says that the program is running: every value is a constant and side effects happen.
 	Eager bool
+	// MaxSteps, if positive, is the most loop steps that one symbolic op may unroll.
+	MaxSteps int
 	// Cancel stops loops and long computations.
 	Cancel context.Context
 	// Variables holds the state that this lowering has read or written, by name. A resource handle is a
@@ -69,8 +71,8 @@ type Context struct {
 	// Values maps each source value that has been lowered, and is still in scope, to its core value.
 	Values ir.Mapping
 
-	symbols        map[*ir.Op]map[string]*ir.Op
-	depth, inlined int
+	symbols               map[*ir.Op]map[string]*ir.Op
+	depth, inlined, steps int
 }
 
 // New returns a symbolic context that knows the given rules and those of the func dialect.
@@ -120,7 +122,7 @@ func (c *Context) Op(op *ir.Op) error {
 	} else if !c.Eager {
 		variables = map[string]*ir.Value{}
 	}
-	c.inlined = 0
+	c.inlined, c.steps = 0, 0
 	err := c.Try(func() { c.lower(op) })
 	if errors.Is(err, ErrDeferred) {
 		c.Variables = variables
@@ -195,6 +197,9 @@ func (c *Context) Call(region *ir.Region, args ...*ir.Value) []*ir.Value {
 
 // Step is Call for the body of a loop. The caller must not use state again, since the results may take over its memory.
 func (c *Context) Step(body *ir.Region, state ...*ir.Value) []*ir.Value {
+	if c.steps++; c.MaxSteps > 0 && c.steps > c.MaxSteps {
+		c.Defer()
+	}
 	return c.call(body, state, true)
 }
 

@@ -298,3 +298,13 @@ func TestLoopsDoNotCopyTheirLists(t *testing.T) {
 		t.Errorf("%d steps allocated the list %d times", steps, copies)
 	}
 }
+
+func TestBriefRunsDoNotUnrollLongLoops(t *testing.T) {
+	const steps = 1000
+	text := strings.NewReplacer("STEP", "%b", ", %n: tensor<1xi32>) -> (VEC, VEC) {", ") -> (VEC, VEC) {\n%n = arith.constant dense<1000> : tensor<1xi32>")
+	r, traces := build(t, text.Replace(filling), Options{Brief: true})
+	expect(t, r, list(tensor.New(tensor.Float32, steps)), slices.Repeat([]float64{1}, steps), make([]float64, steps))
+	if *traces > steps/10 {
+		t.Errorf("the body was traced %d times", *traces)
+	}
+}

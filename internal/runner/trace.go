@@ -25,6 +25,9 @@ type tracer struct {
 func (x *execution) newContext() *lower.Context {
 	c := lower.New(x.options.Rules...)
 	c.Exact, c.MaxBytes, c.Cancel = x.options.Reference, x.options.MaxBytes, x.ctx
+	if x.options.Brief {
+		c.MaxSteps = 64 // compiling a step costs as much as dozens of runs of it
+	}
 	return c
 }
 
@@ -42,15 +45,16 @@ func (x *execution) trace(r *routine, at *point, values []value) (*segment, erro
 		return nil, err
 	}
 	s.live = r.results
-	if s.deferred != nil {
+	switch {
+	case s.deferred != nil:
 		s.live = r.liveAt(s.deferred, slices.Concat(at.live, defined))
 		s.next = r.pointAfter(s.deferred, s.live)
 		// The op's constant operands leave too, so that a body that it passes them to is compiled for them.
 		s.live = append(s.live, slices.DeleteFunc(slices.Clone(s.deferred.Operands()), func(v *ir.Value) bool { return !v.IsConstant() })...)
-	} else if end != r.end {
+	case end != r.end:
 		s.live = r.liveAt(end, slices.Concat(at.live, defined))
 		s.next = &point{op: end, live: s.live}
-	} else if x.depth > 0 {
+	case x.depth > 0:
 		t.findPatches(s.live)
 	}
 	for _, v := range s.live {

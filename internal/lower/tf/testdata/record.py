@@ -169,7 +169,7 @@ CASES |= {
         lambda x: [gradient(lambda x, pool=pool, how=how: pool(x, *how), x) for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d) for how in ((2, 2, "VALID"), (3, 2, "SAME"))],
         f(1, 5, 6, 2).round(),
     ),
-    "partition": (lambda x, ids: tf.dynamic_partition(x, ids, 3), f(4, 2), i(2, 0, 2, 0)),
+    "empty partition": (lambda x, ids: tf.dynamic_partition(x, ids, 3), f(4, 2), i(2, 0, 2, 0)),
     "assigned entry": (lambda x, k: [raw.TensorStridedSliceUpdate(input=x, begin=k, end=k + 1, strides=[1, 1], value=value, **masks) for value, masks in ((x[0, 0], {"shrink_axis_mask": 3}), (x[:, 0], {"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2}), (x[..., 0], {"ellipsis_mask": 1, "shrink_axis_mask": 2}))], f(2, 3, 4), i(1, -2)),
     "filters": (lambda x: [tf.image.resize(x, [3, 7], method, antialias=smooth) for method in ("bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian", "mitchellcubic") for smooth in (True, False)], f(1, 8, 5, 1)),
     "shifted box": (lambda x: raw.ScaleAndTranslate(images=x, size=[4, 5], scale=[0.5, 1.5], translation=[1.0, -0.75], kernel_type="box"), f(1, 8, 5, 1)),
