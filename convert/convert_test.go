@@ -297,3 +297,16 @@ func TestCountsOfLookedUpWords(t *testing.T) {
 		t.Errorf("got %v, want %v", got.Ints(), want)
 	}
 }
+
+func TestQuotientOfIntegers(t *testing.T) {
+	_, got := runs(t, `func.func @main(%x: tensor<2xi32>) -> tensor<2xf32> {
+	  %four = "tf.Const"() {value = dense<4.0> : tensor<f64>} : () -> tensor<f64>
+	  %wide = "tf.Cast"(%x) : (tensor<2xi32>) -> tensor<2xf64>
+	  %quotient = "tf.RealDiv"(%wide, %four) : (tensor<2xf64>, tensor<f64>) -> tensor<2xf64>
+	  %y = "tf.Cast"(%quotient) : (tensor<2xf64>) -> tensor<2xf32>
+	  return %y : tensor<2xf32>
+	}`, tensor.Of([]int32{-7, 2}))
+	if want := []float64{-1.75, 0.5}; !slices.Equal(got.Floats(), want) {
+		t.Errorf("got %v, want %v", got.Floats(), want)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/pass/fold"
 	"github.com/quern-ml/quern/internal/rewrite"
+	"github.com/quern-ml/quern/tensor"
 )
 
 // patterns makes patterns of a table whose keys list op names without the "tf.".
@@ -36,6 +37,15 @@ var compoundPatterns = patterns(map[string]func(b tf.Builder, op *ir.Op) bool{
 		x := op.Operand(0)
 		return rewrite.Replace(op, b.As("Fill", x.Elem(), nil, b.Shape(x), b.Like(x, 1)))
 	},
+	// i / j on integers is done in float64, which TFLite lacks. Where the quotient is wanted as float32, that is enough.
+	"Cast": func(b tf.Builder, op *ir.Op) bool {
+		quotient := op.Operand(0).From("tf.RealDiv")
+		if quotient == nil || op.Operand(0).DType() != tensor.Float64 || op.Result(0).DType() != tensor.Float32 {
+			return false
+		}
+		x, y := wholeNumbers(quotient.Operand(0)), wholeNumbers(quotient.Operand(1))
+		return x != nil && y != nil && rewrite.Replace(op, b.Do("RealDiv", b.Cast(x, ir.F32), b.Cast(y, ir.F32)))
+	},
 	// Dropout at a rate of 0 keeps everything: noise ≥ 0 → true, and in older graphs floor(1 + noise) → 1.
 	"GreaterEqual": func(b tf.Builder, op *ir.Op) bool {
 		return isScalar(op.Operand(1), 0) && onesForNoise(b, op, op.Operand(0))
@@ -57,6 +67,17 @@ var compoundPatterns = patterns(map[string]func(b tf.Builder, op *ir.Op) bool{
 		return unused
 	},
 })
+
+// wholeNumbers returns the integers that v was cast from, v itself if it is one constant integer, and otherwise nil.
+func wholeNumbers(v *ir.Value) *ir.Value {
+	if cast := v.From("tf.Cast"); cast != nil && cast.Operand(0).DType().IsInteger() {
+		return cast.Operand(0)
+	}
+	if v.Rank() == 0 && v.Const() != nil && v.Const().Float(0) == float64(v.Const().Int(0)) {
+		return v
+	}
+	return nil
+}
 
 func isScalar(v *ir.Value, x float64) bool { return v.Rank() == 0 && fold.IsSplat(v, x) }
 
