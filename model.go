@@ -42,7 +42,8 @@ func (m *Model) Run(ctx context.Context, inputs ...*tensor.Tensor) ([]*tensor.Te
 }
 
 // RunInto is like Run, and writes into outputs, which has an entry for each output. It replaces an entry that is nil or has
-// another type or shape. So once it has run, it allocates nothing, unless the model has loops or shapes that depend on data.
+// another type or shape. So once it has run, it allocates nothing, unless the model has loops or shapes that depend on data,
+// or ops that run in plain Go, such as gathers and top-k.
 func (m *Model) RunInto(ctx context.Context, outputs []*tensor.Tensor, inputs ...*tensor.Tensor) error {
 	return m.use(inputs, func() error { return m.runner.RunInto(ctx, inputs, outputs) })
 }
