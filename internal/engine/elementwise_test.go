@@ -82,7 +82,7 @@ func TestExpressions(t *testing.T) {
 			case 1:
 				y = s.constant(tensor.Float32, s.broadcastable(shape)...)
 			case 2:
-				y = s.Unary(pick(s, core.Tanh, core.Abs, core.Neg, core.Erf, core.Logistic, core.Sin), y)
+				y = s.Unary(pick(s, core.Tanh, core.Abs, core.Neg, core.Erf, core.Logistic, core.Sin, core.Cbrt), y)
 			case 3:
 				test := s.Binary(pick(s, core.Less, core.GreaterEqual, core.NotEqual), values[0], s.Like(y, 0))
 				y = s.Select(pick(s, test, s.Unary(core.Not, test), s.input(tensor.Bool, shape...)), y, x)
@@ -221,5 +221,22 @@ func TestInt32(t *testing.T) {
 			values = append(values, s.Binary(pick(s, slices.Sorted(maps.Keys(int32Ops))...), x, y))
 		}
 		return []*ir.Value{values[len(values)-1], pick(s, values...)}
+	})
+}
+
+func TestWaves(t *testing.T) {
+	forAll(t, 16, func(s *sketch) []*ir.Value {
+		angles := s.Mul(s.constant(tensor.Float32, 1000), s.Float(tensor.Float32, pick(s, 1e-20, 3, 300, 2e5, 1e9))).Const()
+		y := []*ir.Value{s.Unary(pick(s, core.Sin, core.Cos), s.given(angles))}
+		want := s.run(y, Options{Reference: true})[0]
+		for _, target := range native.Targets() {
+			got := s.run(y, Options{Target: target})[0]
+			for i := range want.Len() {
+				if a, b := got.Float(i), want.Float(i); !(math.Abs(a-b) <= 1e-6*math.Abs(b)) {
+					s.t.Fatalf("%s: %s(%g) = %g, want %g", target.Name, y[0].Op().Name(), angles.Float(i), a, b)
+				}
+			}
+		}
+		return nil
 	})
 }

@@ -28,7 +28,8 @@ type translator struct {
 	// origins holds, for each value that is an elementwise function of one 8-bit value alone, the earliest such value.
 	origins map[*ir.Value]origin
 	layer   string
-	// rearranged says that some sum mixes terms that the plain one keeps apart, or multiplies by added zeros.
+	// rearranged says that some sum mixes terms that the plain one keeps apart, or multiplies by added zeros,
+	// or that for another reason a result that is not finite may be wrong.
 	rearranged bool
 }
 

@@ -111,6 +111,8 @@ func (t *translator) elementwiseOp(op *ir.Op) *node {
 		f = boolFormulas[kind]
 	case dtype == tensor.Float32 && kind == core.Pow:
 		f = power(operands[1])
+	case dtype == tensor.Float32 && waves[kind] != nil:
+		f = t.wave(kind)
 	case dtype == tensor.Float32:
 		f = floatFormulas[kind]
 	}
@@ -122,6 +124,17 @@ func (t *translator) elementwiseOp(op *ir.Op) *node {
 		in[i] = t.node(x)
 	}
 	return t.apply(f, t.stored(v.DType()), in...)
+}
+
+var waves = map[core.Kind]formula{core.Sin: function((*expr.Graph).Sin), core.Cos: function((*expr.Graph).Cos)}
+
+// wave returns a formula that gives NaN for a huge angle, if the outputs can show that so that the run is repeated without it.
+func (t *translator) wave(kind core.Kind) formula {
+	if t.literal || slices.ContainsFunc(t.outputs, func(v *ir.Value) bool { return v.DType() != tensor.Float32 }) {
+		return nil
+	}
+	t.rearranged = true
+	return waves[kind]
 }
 
 // power returns the formula for a constant exponent, or nil.

@@ -140,3 +140,22 @@ func (g *Graph) Log(x Ref) Ref {
 	result = g.Select(isa.Less, x, g.Const(0), g.Const(float32(math.NaN())), result)
 	return g.Select(isa.Equal, x, g.Const(0), g.Const(-infinity), result)
 }
+
+// Sin returns the sine, or NaN past ±2²⁰.
+func (g *Graph) Sin(x Ref) Ref { return g.wave(x, 0) }
+
+// Cos returns the cosine, or NaN past ±2²⁰.
+func (g *Graph) Cos(x Ref) Ref { return g.wave(x, 0.5) }
+
+// wave returns sin(x + phase × π). It takes off a multiple of π in three parts, which leaves the rest accurate even near 0.
+func (g *Graph) wave(x Ref, phase float32) Ref {
+	const high, middle = 0x1.921fb6p1, -0x1.777a5cp-24
+	halves := g.Unary(isa.RoundEven, g.MulAdd(x, g.Const(1/math.Pi), g.Const(phase)))
+	rest, multiple := x, g.Plus(halves, -phase)
+	for _, part := range [...]float32{high, middle, math.Pi - high - middle} {
+		rest = g.MulAdd(multiple, g.Const(-part), rest)
+	}
+	sine := g.Mul(g.polynomial(g.Mul(rest, rest), 1, -0.166666661, 0.00833331793, -0.000198396315, 2.7477413e-06, -2.32294267e-08), rest)
+	odd := g.Binary(isa.ShiftLeft, g.Unary(isa.FloatToInt, halves), g.Bits(31))
+	return g.Select(isa.LessEqual, g.Abs(x), g.Const(1<<20), g.Binary(isa.Xor, sine, odd), g.Const(float32(math.NaN())))
+}
