@@ -33,6 +33,8 @@ type Options struct {
 	Brief bool
 	// Evict, if set, is called every few megabytes as weights are packed, to let go of the memory that they came from.
 	Evict func()
+	// Shelf, if set, holds weights to share with other programs. None of them may then be discarded.
+	Shelf *Shelf
 	// Target is the instruction set; nil means this machine's best.
 	Target *isa.Target
 
@@ -108,7 +110,7 @@ func compile(g graph, options Options) (*Program, error) {
 func build(g graph, options Options) (*image, error) {
 	results, rearranged := translate(g, options)
 	steps, weights := plan(fuse(results, options), results, len(g.inputs), options)
-	image, err := link(schedule(steps, weights.size, options), weights, options)
+	image, err := link(g, schedule(steps, weights.size+weights.borrowedSize, options), weights, options)
 	if errors.Is(err, isa.ErrTooLarge) && !options.unfused {
 		options.unfused = true
 		return build(g, options)

@@ -49,7 +49,7 @@ func isConstant(v *ir.Value) bool { return v.From(core.Constant) != nil }
 // fitsKernels reports whether all the graph's values can live in plain memory.
 func (g graph) fitsKernels() bool {
 	isText := func(v *ir.Value) bool { return v.DType() == tensor.String }
-	return firstTensorSpace+len(g.inputs)+len(g.outputs) <= native.MaxSpaces &&
+	return firstTensorSpace+len(g.inputs)+len(g.outputs) <= native.MaxSpaces/2 &&
 		!slices.ContainsFunc(g.outputs, isText) &&
 		!slices.ContainsFunc(g.ops, func(op *ir.Op) bool { return slices.ContainsFunc(op.Operands(), isText) || hasWildWindow(op) })
 }

@@ -39,6 +39,9 @@ func (p *Program) NewInstance() *Instance {
 	in.tensors = make([]*tensor.Tensor, len(p.graph.inputs)+len(p.graph.outputs))
 	in.bases = make([]unsafe.Pointer, firstTensorSpace+len(in.tensors))
 	in.bases[arenaSpace], in.bases[weightSpace] = firstByte(in.arena.Bytes), firstByte(p.image.weights.Bytes)
+	for _, lender := range p.image.borrowed {
+		in.bases = append(in.bases, firstByte(lender.Bytes))
+	}
 	in.evaluated = map[*step][]*tensor.Tensor{}
 	if p.image.threads > 1 {
 		in.crew = newCrew(p.image.threads, in.runCalls)
@@ -108,7 +111,7 @@ func (in *Instance) run(ctx context.Context, inputs, outputs []*tensor.Tensor, t
 	for i, t := range in.tensors {
 		in.bases[firstTensorSpace+i] = firstByte(t.Bytes())
 	}
-	defer clear(in.bases[firstTensorSpace:])
+	defer clear(in.bases[firstTensorSpace:][:len(in.tensors)])
 	defer clear(in.tensors)
 	if times != nil {
 		return in.runTimed(ctx, times)

@@ -12,9 +12,12 @@ import (
 
 // image is a program ready to run: its code, its weights, and the calls to make.
 type image struct {
-	kernels    [][]byte
-	code       *native.Code
-	weights    *native.Memory
+	kernels [][]byte
+	code    *native.Code
+	weights *stock
+	// borrowed holds the address spaces that follow the outputs'. allWeights counts what is read of them too.
+	borrowed   []*stock
+	allWeights int
 	arena      int
 	rounds     []round
 	threads    int
@@ -36,19 +39,21 @@ type linker struct {
 	Options
 	image   *image
 	library *kernel.Library
+	tensors int
 }
 
-func link(stages []stage, w *weights, options Options) (*image, error) {
-	im := &image{arena: placeBuffers(stages) + kernel.Slack}
+func link(g graph, stages []stage, w *weights, options Options) (*image, error) {
+	im := &image{arena: placeBuffers(stages) + kernel.Slack, borrowed: w.borrowed, allWeights: w.size + w.borrowedSize}
 	const packingGrowth = 4 // what a layout may make of the weights of a model that is within the limit
 	err := checkMemory(max(im.arena, w.size/packingGrowth), options)
 	if err != nil {
 		return nil, err
 	}
-	im.weights = native.Allocate(w.size + kernel.Slack)
-	l := &linker{Options: options, image: im, library: kernel.NewLibrary(options.Target)}
+	im.weights = w.stock(native.Allocate(w.size + kernel.Slack))
+	l := &linker{Options: options, image: im, library: kernel.NewLibrary(options.Target), tensors: len(g.inputs) + len(g.outputs)}
 	w.fill(im.weights.Bytes, func() { err = l.addAll(stages) })
 	im.kernels = l.library.Kernels
+	options.Shelf.add(im.weights)
 	return im, err
 }
 
@@ -91,13 +96,13 @@ func (l *linker) add(batches *[]batch, p piece) error {
 		if r := o.reach(p.box); !o.packed && (r.start < moved || r.end-moved > b.size+s.slack(i)) {
 			return fmt.Errorf("internal error: a %s for %q reaches outside its memory", s.name, s.layers)
 		}
-		addresses[i] = native.Address(b.space, b.offset+o.start(p.box)-moved)
+		addresses[i] = native.Address(l.space(b), b.offset+o.start(p.box)-moved)
 	}
 	nest := s.nest(p.box)
 	kind, prefetch := l.prefetching(s)
 	if prefetch > 0 {
 		w := s.operands[1]
-		addresses = append(addresses, native.Address(weightSpace, w.buffer.offset+w.start(p.box)+prefetch))
+		addresses = append(addresses, native.Address(l.space(w.buffer), w.buffer.offset+w.start(p.box)+prefetch))
 		nest.Operands = append(nest.Operands, kernel.Operand{Strides: make([]int, len(s.extents))})
 	}
 	offset, err := l.library.Add(kind, nest)
@@ -124,6 +129,13 @@ func (l *linker) add(batches *[]batch, p piece) error {
 	return nil
 }
 
+func (l *linker) space(b *buffer) int {
+	if b.lender == nil {
+		return b.space
+	}
+	return firstTensorSpace + l.tensors + slices.Index(l.image.borrowed, b.lender)
+}
+
 // slack returns how far past the end of an operand's buffer the step may read: a product's last step can be short.
 func (s *step) slack(operand int) int {
 	if _, isProduct := s.kind.(kernel.Product); isProduct && operand == 0 && s.operands[0].buffer.space < firstTensorSpace {
@@ -135,7 +147,7 @@ func (s *step) slack(operand int) int {
 // prefetching returns a step's kind of kernel, and the distance to its next panel if that should be fetched ahead.
 func (l *linker) prefetching(s *step) (kernel.Generator, int) {
 	k, ok := s.kind.(kernel.Product)
-	if !ok || !k.Packed || len(l.image.weights.Bytes) <= l.Target.Cache {
+	if !ok || !k.Packed || l.image.allWeights <= l.Target.Cache {
 		return s.kind, 0
 	}
 	k.Prefetch = true

@@ -104,3 +104,25 @@ func TestRunsAllocateNothingAndCanBeStopped(t *testing.T) {
 		return nil
 	})
 }
+
+func TestShapesShareWeights(t *testing.T) {
+	forAll(t, 4, func(s *sketch) []*ir.Value {
+		options, w, bias := Options{Shelf: &Shelf{}}, s.constant(tensor.Float32, 200, 300), s.constant(tensor.Float32, 200)
+		var programs []*Program
+		for _, rows := range []int{s.between(30, 60), s.between(61, 90)} {
+			s.inputs, s.data = nil, nil
+			y := []*ir.Value{s.Add(s.MatMul(s.input(tensor.Float32, rows, 300), w, true, core.Product{}), bias)}
+			p, err := Compile(s.inputs, y, options)
+			if err != nil {
+				s.t.Fatal(err)
+			}
+			if programs = append(programs, p); !s.run(y, options)[0].Equal(s.run(y, Options{})[0]) {
+				s.t.Error("shared weights change the result")
+			}
+		}
+		if first, second := len(programs[0].image.weights.Bytes), len(programs[1].image.weights.Bytes); second > first/10 {
+			s.t.Errorf("the first shape has %d bytes of weights, and the second %d", first, second)
+		}
+		return nil
+	})
+}

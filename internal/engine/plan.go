@@ -23,7 +23,7 @@ type placement struct {
 }
 
 func plan(groups []*group, results []*node, inputs int, options Options) ([]*step, *weights) {
-	p := &planner{Options: options, weights: newWeights(options.Evict)}
+	p := &planner{Options: options, weights: newWeights(options)}
 	outputs := make([]*view, len(results))
 	for i, n := range results {
 		outputs[i] = tensorView(inputs+i, n)

@@ -78,7 +78,8 @@ func (f *fusion) product(w *product) {
 		k.Panel = k.ChoosePanel(target, rows, columns, n.shape[lane], steps)
 	}
 	if k.Packed {
-		packed := f.weights.panels(packing{product: w, kernel: k, target: target, run: run, steps: steps})
+		var packed *view
+		packed, k.Panel = f.weights.panels(packing{product: w, kernel: k, target: target, run: run, steps: steps}, rows*columns)
 		s.weights = packed.buffer.size
 		s.operands = append(s.operands, &operand{view: *packed, packed: true})
 		s.operands[1].strides = append(slices.Clone(packed.strides), make([]int, s.depth)...)

@@ -62,7 +62,7 @@ func (in *Instance) runTimed(ctx context.Context, times *[]StepTime) error {
 			row = len(*times)
 			*times = append(*times, StepTime{
 				Layers: s.layers, Kernel: s.describe(), MultiplyAdds: int64(s.multiplyAdds), Bytes: int64(s.bytes()),
-				Limit: limits.of(s, len(in.program.image.weights.Bytes)),
+				Limit: limits.of(s, in.program.image.allWeights),
 			})
 		}
 		(*times)[row].Time += t.end - previous.end

@@ -22,6 +22,8 @@ type buffer struct {
 	// compute, if set, must be called before data is read.
 	compute func()
 	placed  bool
+	// lender is set for packed weights that are in another program's memory.
+	lender *stock
 	// private says that only one task uses the buffer.
 	private bool
 	// first and last are the times between which a buffer in the arena is in use.

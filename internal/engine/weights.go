@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/quern-ml/quern/internal/kernel"
 	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/internal/kernel/native"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -19,15 +21,19 @@ type weights struct {
 	size int
 	// jobs fill the memory, each a part of its own.
 	jobs   []func(memory []byte)
-	shared map[string]*view
+	packed map[string]*panels
 	copies map[*byte]*buffer
+	// borrowed lists the stocks of other programs that this one reads, and borrowedSize the bytes that it reads of them.
+	shelf        *Shelf
+	borrowed     []*stock
+	borrowedSize int
 
 	evict   func()
 	evicted int // the size at the last call of evict
 }
 
-func newWeights(evict func()) *weights {
-	return &weights{shared: map[string]*view{}, copies: map[*byte]*buffer{}, evict: evict}
+func newWeights(options Options) *weights {
+	return &weights{packed: map[string]*panels{}, copies: map[*byte]*buffer{}, shelf: options.Shelf, evict: options.Evict}
 }
 
 const cacheLine = 64
@@ -87,22 +93,54 @@ type packing struct {
 	run, steps int
 }
 
-// panels returns a product's packed weights, with a stride for each position axis and the lane axis.
-func (w *weights) panels(p packing) *view {
-	lane := len(p.weights.shape) - p.depth - 1
-	source := p.weights.distinct()
-	sets, outputs := source.shape[:lane], p.weights.shape[lane]
-	var key string
-	if p.expand == nil {
-		var bias *byte
-		if p.bias != nil {
-			bias = &p.bias.Bytes()[0]
-		}
-		key = fmt.Sprint(&source.buffer.data[0], bias, source.shape, source.strides, source.dtype, p.kernel, p.run, p.xZero, p.wZero)
-		if packed := w.shared[key]; packed != nil {
-			return packed
-		}
+// key names the packed form of the weights. A panel that suits many rows will do for any other number of many.
+func (p packing) key(rows int) string {
+	const manyRows = 8
+	if rows >= manyRows {
+		p.kernel.Panel = 0
 	}
+	var bias *byte
+	if p.bias != nil {
+		bias = &p.bias.Bytes()[0]
+	}
+	source, k := p.weights.distinct(), p.kernel
+	return fmt.Sprint(&source.buffer.data[0], bias, source.shape, source.strides, source.dtype, p.target.Name,
+		k.Type, k.Split, k.Paired, k.Panel, p.run, p.xZero, p.wZero)
+}
+
+// panels returns a product's packed weights, with a stride for each position axis and the lane axis, and the width of their panels.
+func (w *weights) panels(p packing, rows int) (*view, int) {
+	key := p.key(rows)
+	if w.packed[key] == nil {
+		found, lender := w.shelf.find(key)
+		if found == nil {
+			found = &panels{p, *w.pack(p)}
+		} else {
+			found = w.borrow(*found, lender)
+		}
+		w.packed[key] = found
+	}
+	return &w.packed[key].view, w.packed[key].kernel.Panel
+}
+
+func (w *weights) borrow(p panels, lender *stock) *panels {
+	if !slices.Contains(w.borrowed, lender) {
+		w.borrowed = append(w.borrowed, lender)
+	}
+	p.buffer = &buffer{space: weightSpace, offset: p.buffer.offset, size: p.buffer.size, placed: true, lender: lender}
+	w.borrowedSize += p.buffer.size
+	return &p
+}
+
+// stock returns the weights that are this program's own, in the given memory.
+func (w *weights) stock(memory *native.Memory) *stock {
+	maps.DeleteFunc(w.packed, func(_ string, p *panels) bool { return p.buffer.lender != nil })
+	return &stock{memory, w.packed}
+}
+
+func (w *weights) pack(p packing) *view {
+	lane := len(p.weights.shape) - p.depth - 1
+	sets, outputs := p.weights.distinct().shape[:lane], p.weights.shape[lane]
 	lanes := p.target.Lanes
 	perPanel := p.kernel.Panel * lanes / p.kernel.Split
 	setBytes := kernel.PanelBytes(p.target, ceilDiv(outputs*p.kernel.Split, lanes), p.steps)
@@ -118,7 +156,6 @@ func (w *weights) panels(p packing) *view {
 			p.pack(memory[packed.buffer.offset+first*packed.strides[lane]:], setBytes, sets, first, min(perPanel, outputs-first))
 		})
 	}
-	w.shared[key] = packed
 	return packed
 }
 

@@ -123,8 +123,8 @@ func (t *translator) winograd(c convolution) *node {
 	x = x.viewed(strided{axes: []walk{{0, 1}, {1, 1}, {2, 1}, {3, along.block}, {3, 1}, {4, 1}}}, shape)
 	x = transform(x, 4, along.points(), along.input).reshape(append(withExtent(shape, 5, 1), channels)...)
 
-	// The view only says how the weights vary; expand supplies them.
-	layout := &view{dtype: c.operand, shape: append(withExtent(shape, 5, outputs), channels), strides: []int{0, 0, 1, 0, 1, 1, c.operand.Size()}}
+	// The view only says where the weights come from and how they vary; expand supplies them.
+	layout := &view{buffer: &buffer{data: c.w.Bytes()}, dtype: c.operand, shape: append(withExtent(shape, 5, outputs), channels), strides: []int{0, 0, 1, 0, 1, 1, c.operand.Size()}}
 	p := &product{arithmetic: arithmetic{operand: c.operand}, depth: 1, weights: layout, expand: func(output int, scratch []byte) [][]byte {
 		return transformFilter(c, output, scratch, down, along)
 	}}

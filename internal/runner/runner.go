@@ -33,6 +33,8 @@ type Options struct {
 	// Stream, if not 0, trades speed on later runs for memory: the function is compiled, run and discarded in pieces,
 	// each with about this many bytes of weights. The runner then serves one run at a time.
 	Stream int
+
+	shelf *engine.Shelf
 	// Evict is called as weights are packed; see engine.Options.
 	Evict func()
 	// Watch lists values of the function's top block, which a run returns after the function's results.
@@ -61,6 +63,9 @@ type program struct {
 func New(fn *ir.Op, options Options) (*Runner, error) {
 	options.Threads, options.MaxBytes = max(options.Threads, 1), cmp.Or(options.MaxBytes, lower.DefaultMaxBytes)
 	options.Rules = append([]lower.Rules{alreadyInitialized}, options.Rules...)
+	if options.Stream == 0 {
+		options.shelf = &engine.Shelf{}
+	}
 	p := &program{options: options}
 	if err := p.findState(fn.Enclosing(ir.ModuleOp)); err != nil {
 		return nil, err

@@ -183,6 +183,7 @@ func (t *tracer) compile(options Options) {
 	t.s.inputs = t.inputSlots
 	t.s.program, err = engine.Compile(t.inputs, t.outputs, engine.Options{
 		Threads: options.Threads, MaxBytes: options.MaxBytes, Reference: options.Reference, Brief: options.Brief, Evict: options.Evict,
+		Shelf: options.shelf,
 	})
 	fail.On(err)
 }
