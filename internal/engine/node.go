@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/kernel/expr"
 	"github.com/quern-ml/quern/tensor"
@@ -169,11 +167,3 @@ func stretch(shape tensor.Shape, rank int) []walk {
 	}
 	return axes
 }
-
-func withExtent(shape tensor.Shape, axis, extent int) tensor.Shape {
-	shape = slices.Clone(shape)
-	shape[axis] = extent
-	return shape
-}
-
-func last(list []int) int { return list[len(list)-1] }

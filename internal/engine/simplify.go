@@ -71,10 +71,6 @@ func pointStride(op *ir.Op) (sampling, bool) {
 	return sampling(w.Strides), all(w.Spread, 1) && all(w.Low, 0) && all(w.High, 0)
 }
 
-func all(list []int, want int) bool {
-	return !slices.ContainsFunc(list, func(n int) bool { return n != want })
-}
-
 type sampler struct {
 	b      *core.Builder
 	demand map[*ir.Value]sampling
@@ -100,13 +96,6 @@ func (s *sampler) passDemand(op *ir.Op) {
 func pointwise(op *ir.Op) bool {
 	stride, ok := pointStride(op)
 	return op.Has(ir.Elementwise) || op.Is(core.Lookup) || ok && stride == everyPixel
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 // sampled returns every n-th row and column of v, which has the trailing axes of an image.
@@ -200,7 +189,3 @@ func batchProducts(b *core.Builder, g graph, products []*ir.Op) bool {
 	}
 	return true
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }

@@ -271,12 +271,3 @@ func firstInput(_ *expr.Graph, in []expr.Ref) expr.Ref { return in[0] }
 func exactInFloat(dtype tensor.DType) bool {
 	return dtype == tensor.Float32 || dtype == tensor.Int16 || dtype == tensor.Bool || isByte(dtype)
 }
-
-// combiners holds the vector op and the float identity for each way to reduce.
-var combiners = map[core.Kind]struct {
-	op       isa.Op
-	identity float32
-}{
-	core.Add: {isa.Add, 0}, core.Mul: {isa.Mul, 1}, core.Max: {isa.Max, -infinity}, core.Min: {isa.Min, infinity},
-	core.Or: {isa.Max, 0}, core.And: {isa.Min, 1},
-}

@@ -144,8 +144,6 @@ func phaseOf(taps, spread, low int, sloped bool) phase {
 	return p
 }
 
-func floorDiv(a, b int) int { return (a - (a%b+b)%b) / b }
-
 // phased does a transposed convolution of images as one small convolution for each phase of the output, which never multiplies the gaps.
 func (t *translator) phased(c convolution) *node {
 	w, outputs := c.window, last(c.shape)

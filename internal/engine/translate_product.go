@@ -79,8 +79,6 @@ func (t *translator) multiplies(p *ir.Op) bool {
 		least <= zero && zero <= greatest && abs(p.Int("w_zero")) <= math.MaxUint8
 }
 
-func abs(n int) int { return max(n, -n) }
-
 // product returns a MatMul's or a Conv's sums as the given type and shape, or nil if kernels cannot give that type.
 func (t *translator) product(p *ir.Op, bias *tensor.Tensor, dtype tensor.DType, shape tensor.Shape) *node {
 	if !t.multiplies(p) {

@@ -23,6 +23,15 @@ type reduction struct {
 	across bool
 }
 
+// combiners holds the vector op and the float identity for each way to reduce.
+var combiners = map[core.Kind]struct {
+	op       isa.Op
+	identity float32
+}{
+	core.Add: {isa.Add, 0}, core.Mul: {isa.Mul, 1}, core.Max: {isa.Max, -infinity}, core.Min: {isa.Min, infinity},
+	core.Or: {isa.Max, 0}, core.And: {isa.Min, 1},
+}
+
 // reductionOf returns how kernels combine values of a type, if they do.
 func reductionOf(kind core.Kind, dtype tensor.DType) (reduction, bool) {
 	if dtype == tensor.Int32 {

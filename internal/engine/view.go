@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/quern-ml/quern/tensor"
@@ -159,32 +158,6 @@ func (v *view) gather(to []byte) {
 		for range shape[inner] {
 			copy(to[:run], v.buffer.data[at:])
 			to, at = to[run:], at+v.strides[inner]
-		}
-	}
-}
-
-func dot(index, strides []int) int {
-	sum := 0
-	for axis, i := range index {
-		sum += i * strides[axis]
-	}
-	return sum
-}
-
-// indices yields every index of a shape in row-major order, in one slice that it reuses.
-func indices(shape tensor.Shape) iter.Seq[[]int] {
-	return func(yield func([]int) bool) {
-		index := make([]int, len(shape))
-		for range shape.Len() {
-			if !yield(index) {
-				return
-			}
-			for axis := len(shape) - 1; axis >= 0; axis-- {
-				if index[axis]++; index[axis] < shape[axis] {
-					break
-				}
-				index[axis] = 0
-			}
 		}
 	}
 }

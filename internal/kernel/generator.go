@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/kernel/isa"
 )
 
@@ -176,7 +177,7 @@ func (g *generator) simplify(intoLanes bool) {
 		default:
 			continue
 		}
-		g.reorder(slices.Delete(count(len(g.Extents)), axis, axis+1))
+		g.reorder(slices.Delete(dims.Range(0, len(g.Extents)), axis, axis+1))
 		end--
 	}
 	for g.LaneAxis() < 2 {
@@ -189,7 +190,9 @@ func (g *generator) joins(axis int) bool {
 		!slices.ContainsFunc(g.Operands, func(o Operand) bool { return o.Strides[axis] != g.Extents[axis+1]*o.Strides[axis+1] })
 }
 
-func (g *generator) insertAxis(at int) { g.reorder(slices.Insert(count(len(g.Extents)), at, -1)) }
+func (g *generator) insertAxis(at int) {
+	g.reorder(slices.Insert(dims.Range(0, len(g.Extents)), at, -1))
+}
 
 // reorder makes old axis order[i] the new axis i; −1 is a new axis of extent 1.
 func (g *generator) reorder(order []int) {
@@ -207,12 +210,4 @@ func (g *generator) reorder(order []int) {
 		o := &g.Operands[i]
 		o.Strides, o.Indexed = pick(o.Strides, 0), slices.Index(order, o.Indexed)
 	}
-}
-
-func count(n int) []int {
-	list := make([]int, n)
-	for i := range list {
-		list[i] = i
-	}
-	return list
 }

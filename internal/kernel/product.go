@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/dims"
 	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -45,7 +46,7 @@ func PanelBytes(target *isa.Target, vectors, steps int) int {
 
 func (p Product) generate(g *generator) {
 	// A tile's positions share their weights, so the axes along which those vary go outside.
-	order := count(len(g.Extents))
+	order := dims.Range(0, len(g.Extents))
 	varies := func(axis int) int { return min(1, abs(g.stride(1, axis))) }
 	slices.SortStableFunc(order[:g.LaneAxis()], func(a, b int) int { return cmp.Compare(varies(b), varies(a)) })
 	g.reorder(order)
