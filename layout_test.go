@@ -32,7 +32,7 @@ var layers = []string{
 	"internal/rewrite",
 	"internal/ir",
 	"internal/atomicfile internal/mapfile internal/format/flexbuffer",
-	"internal/dims",
+	"internal/dims internal/transpose",
 	"tensor",
 	"internal/fail",
 }

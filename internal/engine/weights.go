@@ -13,6 +13,7 @@ import (
 	"github.com/quern-ml/quern/internal/kernel"
 	"github.com/quern-ml/quern/internal/kernel/isa"
 	"github.com/quern-ml/quern/internal/kernel/native"
+	"github.com/quern-ml/quern/internal/transpose"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -168,7 +169,10 @@ func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, cou
 	row := view{buffer: p.weights.buffer, dtype: p.weights.dtype, shape: p.weights.shape[lane+1:], strides: p.weights.strides[lane+1:]}
 	length, dense := row.shape.Len()*row.dtype.Size(), row.dense()
 	var scratch []byte
-	if p.balance != nil || p.expand != nil {
+	// A matrix of floats with its outputs last is transposed a panel at a time.
+	flat := row.reshaped(tensor.Shape{row.shape.Len()})
+	across := p.expand == nil && p.balance == nil && !dense && flat != nil && flat.strides[0] > 0 && row.dtype == tensor.Float32 && p.weights.adjacent(lane)
+	if p.balance != nil || p.expand != nil || across {
 		space, size := scratchSpace.Get().(*[]byte), count*sets.Len()*length
 		defer scratchSpace.Put(space)
 		*space = slices.Grow((*space)[:0], size)
@@ -180,15 +184,22 @@ func (p packing) pack(memory []byte, setBytes int, sets tensor.Shape, first, cou
 	}
 	set := 0
 	for index := range indices(sets) {
+		if across {
+			from := row.buffer.data[p.weights.offset+dot(index, p.weights.strides)+4*first:]
+			transpose.Matrix(transpose.Words(scratch), transpose.Words(from), count, length/4, length/4, flat.strides[0]/4)
+		}
 		for i := range rows {
 			if expanded != nil {
 				rows[i] = padRuns(expanded[i][set], length, 4)
 				continue
 			}
 			row.offset = p.weights.offset + dot(index, p.weights.strides) + (first+i)*p.weights.strides[lane]
-			if dense {
+			switch {
+			case dense:
 				rows[i] = row.buffer.data[row.offset:][:length]
-			} else {
+			case across:
+				rows[i] = scratch[i*length:][:length]
+			default:
 				rows[i] = make([]byte, length)
 				row.gather(rows[i])
 			}

@@ -3,6 +3,7 @@ package eval
 import (
 	"math"
 	"sync"
+	"unsafe"
 
 	"github.com/x448/float16"
 
@@ -121,11 +122,11 @@ func convertFrom[S stored](out, x *tensor.Tensor, from []S) {
 	case to.Bits() == 8:
 		cast(out.Bytes(), from)
 	case to.Bits() == 16:
-		cast(tensor.Data[uint16](raw(out)), from)
+		cast(rawData[uint16](out), from)
 	case to.Bits() == 32:
-		cast(tensor.Data[uint32](raw(out)), from)
+		cast(rawData[uint32](out), from)
 	case to.Bits() == 64:
-		cast(tensor.Data[uint64](raw(out)), from)
+		cast(rawData[uint64](out), from)
 	default:
 		for i, v := range from {
 			out.SetBits(i, uint64(v))
@@ -164,14 +165,31 @@ func expandHalves(out []float32, x *tensor.Tensor) {
 
 var rawTypes = [...]tensor.DType{0: tensor.String, 1: tensor.Uint8, 2: tensor.Uint16, 4: tensor.Uint32, 8: tensor.Uint64, 16: tensor.Complex128}
 
-// raw views t's memory as the one type of its element size, which is all that moving data needs to know.
+// rawType returns the one type of d's size, which is all that moving data needs to know.
+func rawType(d tensor.DType) tensor.DType {
+	if d == tensor.Complex64 { // it need not be aligned as uint64 is
+		return d
+	}
+	return rawTypes[d.Size()]
+}
+
+// raw views t's memory as its rawType.
 func raw(t *tensor.Tensor) *tensor.Tensor {
-	dtype := rawTypes[t.DType().Size()]
-	if dtype == t.DType() || t.DType() == tensor.Complex64 { // complex64 need not be aligned as uint64 is
+	dtype := rawType(t.DType())
+	if dtype == t.DType() {
 		return t
 	}
 	viewed, _ := tensor.FromBytes(dtype, t.Bytes(), t.Shape()...)
 	return viewed
+}
+
+// rawData returns the elements of raw(t), without allocating.
+func rawData[T tensor.Element](t *tensor.Tensor) []T {
+	if t.DType() == tensor.String {
+		return tensor.Data[T](t)
+	}
+	var element T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(t.Bytes()))), uintptr(len(t.Bytes()))/unsafe.Sizeof(element))
 }
 
 // assign copies x's elements to out, which has the same element size and length.

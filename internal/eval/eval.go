@@ -13,13 +13,13 @@ import (
 )
 
 // A function fills every element of out, whose memory may hold anything and is shared with no operand.
-// The one exception is core.DynamicUpdate, whose out may be its first operand.
+// The exceptions are core.DynamicUpdate and core.Mul, whose out may be their first operand.
 type function func(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error
 
 var functions = map[core.Kind]function{
 	core.Select: selectOp, core.Convert: convertOp, core.Bitcast: bitcast, core.Lookup: lookup,
 	core.Quantize: quantize, core.Dequantize: dequantize, core.Requantize: requantize,
-	core.Reshape: reshape, core.Broadcast: broadcast, core.Transpose: transpose, core.Slice: slice,
+	core.Reshape: reshape, core.Broadcast: broadcast, core.Transpose: transposeOp, core.Slice: slice,
 	core.DynamicSlice: dynamicSlice, core.DynamicUpdate: dynamicUpdate, core.Concat: concat, core.Pad: pad,
 	core.Gather: gather, core.Scatter: scatter, core.FFT: fft,
 	core.Reduce: reduce, core.Scan: scan, core.ArgReduce: argReduce, core.ArgSort: argSort,

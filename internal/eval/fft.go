@@ -55,12 +55,27 @@ func realFFT[C complex64 | complex128, T float](out []C, x []T, n int) {
 		}
 		return
 	}
-	transform, work, turns := forwardTransform(half), make([]complex128, half), rootsOfUnity(n)
+	// The lengths that audio models use need no memory from the heap.
+	var local [2048]complex128
+	space := slices.Grow(local[:0], n)[:n]
+	work, spare, turns := space[:half], space[half:], rootsOfUnity(n)
+	var roots, other []complex128
+	var transform func(signal []complex128)
+	if half&(half-1) == 0 {
+		roots = rootsOfUnity(half)
+	} else {
+		transform, other = forwardTransform(half), make([]complex128, half)
+		work = other
+	}
 	for ; len(x) > 0; x, out = x[n:], out[half+1:] {
 		for i := range work {
 			work[i] = complex(float64(x[2*i]), float64(x[2*i+1]))
 		}
-		transform(work)
+		if transform == nil {
+			stockham(work, spare, roots)
+		} else {
+			transform(other) // passing work would move local to the heap
+		}
 		out[0], out[half] = C(complex(real(work[0])+imag(work[0]), 0)), C(complex(real(work[0])-imag(work[0]), 0))
 		for k := 1; k <= half/2; k++ {
 			p, q := work[k], work[half-k]
@@ -76,12 +91,12 @@ var commonRoots [17]atomic.Pointer[[]complex128]
 
 // rootsOfUnity returns exp(−2πik/n) for each k below n. The caller must not change them.
 func rootsOfUnity(n int) []complex128 {
-	kept := new(atomic.Pointer[[]complex128])
+	var kept *atomic.Pointer[[]complex128]
 	if power := bits.TrailingZeros(uint(n)); n == 1<<power && power < len(commonRoots) {
 		kept = &commonRoots[power]
-	}
-	if roots := kept.Load(); roots != nil {
-		return *roots
+		if roots := kept.Load(); roots != nil {
+			return *roots
+		}
 	}
 	roots := make([]complex128, n)
 	for k := range roots {
@@ -91,26 +106,25 @@ func rootsOfUnity(n int) []complex128 {
 			roots[k] = cmplx.Rect(1, -2*math.Pi*float64(k)/float64(n))
 		}
 	}
-	kept.Store(&roots)
+	if kept != nil {
+		kept.Store(&roots)
+	}
 	return roots
 }
 
 // stockham transforms a power of two of values in radix-4 passes between two buffers, which leaves them in order.
-func stockham(n int) func(signal []complex128) {
-	roots, spare := rootsOfUnity(n), make([]complex128, n)
-	return func(signal []complex128) {
-		from, to, run := signal, spare, 1
-		for ; run*4 <= n; run *= 4 {
-			radix4(to, from, roots, run)
-			from, to = to, from
-		}
-		if run == n {
-			copy(signal, from)
-			return
-		}
-		for i := range run {
-			signal[i], signal[run+i] = from[i]+from[run+i], from[i]-from[run+i]
-		}
+func stockham(signal, spare, roots []complex128) {
+	from, to, run := signal, spare, 1
+	for ; run*4 <= len(signal); run *= 4 {
+		radix4(to, from, roots, run)
+		from, to = to, from
+	}
+	if run == len(signal) {
+		copy(signal, from)
+		return
+	}
+	for i := range run {
+		signal[i], signal[run+i] = from[i]+from[run+i], from[i]-from[run+i]
 	}
 }
 
@@ -137,7 +151,8 @@ func radix4(to, from, roots []complex128, run int) {
 func forwardTransform(n int) func(signal []complex128) {
 	const largestDirectFactor = 31 // a mixed-radix transform is quadratic in each prime factor
 	if n&(n-1) == 0 {
-		return stockham(n)
+		spare, roots := make([]complex128, n), rootsOfUnity(n)
+		return func(signal []complex128) { stockham(signal, spare, roots) }
 	}
 	rest := n
 	for factor := 2; factor <= largestDirectFactor; factor++ {

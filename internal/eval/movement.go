@@ -36,7 +36,7 @@ func broadcast(_ *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	return nil
 }
 
-func transpose(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
+func transposeOp(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	permute(out, in[0], op.Ints("perm")...)
 	return nil
 }
@@ -135,13 +135,6 @@ func checkRange[T int32 | int64](indices []T, extent int) error {
 }
 
 func gather(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
-	shape, axis := in[0].Shape(), op.Int("axis")
-	indices, err := checkedIndices(in[1], shape[axis])
-	if err != nil {
-		return err
-	}
-	batch := op.Int("batch")
-	out = raw(out)
-	movers[out.DType()].gather(out, raw(in[0]), indices, [4]int{shape[:batch].Len(), shape[batch:axis].Len(), shape[axis], shape[axis+1:].Len()})
-	return nil
+	shape, axis, batch := in[0].Shape(), op.Int("axis"), op.Int("batch")
+	return movers[rawType(out.DType())].gather(out, in[0], in[1], [4]int{shape[:batch].Len(), shape[batch:axis].Len(), shape[axis], shape[axis+1:].Len()})
 }

@@ -1,15 +1,17 @@
 package eval
 
 import (
+	"math"
 	"slices"
 
+	"github.com/quern-ml/quern/internal/transpose"
 	"github.com/quern-ml/quern/tensor"
 )
 
-// mover holds the loops that copy elements without looking at them. Its arguments come from raw.
+// mover holds the loops that copy elements without looking at them. Its arguments come from raw, except for gather's.
 type mover interface {
 	block(out, x *tensor.Tensor, w walk)
-	gather(out, x *tensor.Tensor, indices []int32, shape [4]int)
+	gather(out, x, indices *tensor.Tensor, shape [4]int) error
 	overwrite(out, updates *tensor.Tensor, indices []int32, run int)
 	choose(out, condition, x, y *tensor.Tensor)
 	lookup(out, table *tensor.Tensor, keys []byte, flip byte)
@@ -38,6 +40,12 @@ func (moves[T]) block(out, x *tensor.Tensor, w walk) {
 	case toStep == 1 && fromStep > 1 && across >= 0:
 		other := w.outer[across]
 		w.outer = slices.Delete(w.outer, across, across+1)
+		const leastWords = 1024 // that pay for clearing a tile
+		if x.DType() == tensor.Uint32 && other.extent*n >= leastWords {
+			to, from := transpose.Words(out.Bytes()), transpose.Words(x.Bytes())
+			w.rows(func(at places) { transpose.Matrix(to[at[0]:], from[at[1]:], other.extent, n, other.step[0], fromStep) })
+			return
+		}
 		w.rows(func(at places) { transposeTiles(to[at[0]:], from[at[1]:], other.extent, n, other.step[0], fromStep) })
 	default:
 		w.rows(func(at places) {
@@ -75,8 +83,18 @@ func transposeTiles[T any](out, x []T, rows, columns, outStride, xStride int) {
 }
 
 // gather takes x as [batches, outer, extent, run], and each batch's share of the indices along its third axis.
-func (moves[T]) gather(out, x *tensor.Tensor, indices []int32, shape [4]int) {
-	to, from, run := tensor.Data[T](out), tensor.Data[T](x), shape[3]
+func (moves[T]) gather(out, x, indices *tensor.Tensor, shape [4]int) error {
+	if indices.DType() == tensor.Int32 {
+		return gatherBy(rawData[T](out), rawData[T](x), tensor.Data[int32](indices), shape)
+	}
+	return gatherBy(rawData[T](out), rawData[T](x), tensor.Data[int64](Convert(indices, tensor.Int64)), shape)
+}
+
+func gatherBy[T tensor.Element, I int32 | int64](to, from []T, indices []I, shape [4]int) error {
+	if err := checkRange(indices, min(shape[2], math.MaxInt32)); err != nil {
+		return err
+	}
+	run := shape[3]
 	for share := range slices.Chunk(indices, len(indices)/shape[0]) {
 		for range shape[1] {
 			if run == 1 {
@@ -91,6 +109,7 @@ func (moves[T]) gather(out, x *tensor.Tensor, indices []int32, shape [4]int) {
 			to, from = to[len(share)*run:], from[shape[2]*run:]
 		}
 	}
+	return nil
 }
 
 func (moves[T]) choose(out, condition, x, y *tensor.Tensor) {

@@ -14,38 +14,54 @@ func argReduce(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	if extent == 0 {
 		return errors.New("an empty axis has no greatest or least entry")
 	}
-	rankerOf(in[0], op.Str("combine") != core.Min).best(tensor.Data[int32](out), extent, inner)
+	search{descending: op.Str("combine") != core.Min, extent: extent, inner: inner}.run(out, in[0])
 	return nil
 }
 
 func argSort(op *ir.Op, in []*tensor.Tensor, out *tensor.Tensor) error {
 	last := out.Rank() - 1
-	rankerOf(in[0], op.Bool("descending")).first(tensor.Data[int32](out), in[0].Shape()[last], out.Shape()[last])
+	search{descending: op.Bool("descending"), extent: in[0].Shape()[last], count: out.Shape()[last]}.run(out, in[0])
 	return nil
 }
 
-// ranker orders a tensor's elements. NaN is greatest, and equal elements keep their order.
-type ranker interface {
-	// best finds the first in order along the middle axis of [any, extent, inner].
-	best(out []int32, extent, inner int)
-	// first finds the first count in order in each row.
-	first(out []int32, extent, count int)
+// search orders a tensor's elements. NaN is greatest, and equal elements keep their order.
+// It finds the first count in each row of extent or, with no count, the first along the middle axis of [any, extent, inner].
+type search struct {
+	descending           bool
+	extent, inner, count int
 }
 
-func rankerOf(x *tensor.Tensor, descending bool) ranker {
-	switch x = Convert(x, wide(x.DType())); x.DType() {
+func (s search) run(out, x *tensor.Tensor) {
+	switch d := x.DType(); d {
+	case tensor.Int8:
+		searchAs[int8](s, out, x)
+	case tensor.Uint8:
+		searchAs[uint8](s, out, x)
 	case tensor.Int32:
-		return ranking[int32]{tensor.Data[int32](x), descending}
+		searchAs[int32](s, out, x)
 	case tensor.Int64:
-		return ranking[int64]{tensor.Data[int64](x), descending}
+		searchAs[int64](s, out, x)
 	case tensor.Uint64:
-		return ranking[uint64]{tensor.Data[uint64](x), descending}
+		searchAs[uint64](s, out, x)
 	case tensor.Float32:
-		return ranking[float32]{tensor.Data[float32](x), descending}
+		searchAs[float32](s, out, x)
+	case tensor.Float64:
+		searchAs[float64](s, out, x)
 	case tensor.String:
-		return ranking[string]{tensor.Data[string](x), descending}
+		searchAs[string](s, out, x)
+	case tensor.Complex64, tensor.Complex128:
+		s.run(out, Convert(x, tensor.Float64))
+	default:
+		s.run(out, Convert(x, wide(d)))
 	}
-	return ranking[float64]{tensor.Data[float64](Convert(x, tensor.Float64)), descending}
+}
+
+func searchAs[T int8 | uint8 | ordered | string](s search, out, x *tensor.Tensor) {
+	if r := (ranking[T]{tensor.Data[T](x), s.descending}); s.count == 0 {
+		r.best(tensor.Data[int32](out), s.extent, s.inner)
+	} else {
+		r.first(tensor.Data[int32](out), s.extent, s.count)
+	}
 }
 
 type ranking[T cmp.Ordered] struct {

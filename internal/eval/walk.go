@@ -115,10 +115,15 @@ func (s *stream[T]) take(at, n int) []T {
 	switch {
 	case s.step == 1 || n == 1:
 		return s.data[at : at+n]
-	case s.step != 0 || s.held != at || len(s.scratch) < n:
-		s.scratch, s.held = slices.Grow(s.scratch[:0], n)[:n], at
+	case s.step != 0:
+		s.scratch = slices.Grow(s.scratch[:0], n)[:n]
 		for i := range s.scratch {
 			s.scratch[i] = s.data[at+i*s.step]
+		}
+	case s.held != at || len(s.scratch) < n:
+		s.scratch, s.held = append(slices.Grow(s.scratch[:0], n), s.data[at])[:n], at
+		for filled := 1; filled < n; filled *= 2 {
+			copy(s.scratch[filled:], s.scratch[:filled])
 		}
 	}
 	return s.scratch[:n]

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern-ml/quern/internal/kernel/isa"
+	"github.com/quern-ml/quern/internal/transpose"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -126,12 +127,12 @@ func (d Depthwise) VectorBytes(target *isa.Target) int {
 // PackLane writes one lane's bias and taps, row by row, into a vector's zeroed weights.
 func (d Depthwise) PackLane(target *isa.Target, vector []byte, lane int, bias uint32, taps []byte) {
 	binary.LittleEndian.PutUint32(vector[4*lane:], bias)
-	lanes := words(vector)[target.Lanes+lane:]
+	lanes := transpose.Words(vector)[target.Lanes+lane:]
 	for i, pattern := range d.patterns {
 		for column := range d.width {
 			to := &lanes[(i*d.width+column)*target.Lanes]
 			if d.Type == tensor.Float32 {
-				*to = words(taps)[pattern[0]*d.width+column]
+				*to = transpose.Words(taps)[pattern[0]*d.width+column]
 				continue
 			}
 			for j, row := range pattern {

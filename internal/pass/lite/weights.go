@@ -60,9 +60,8 @@ func computeFilters(module *ir.Op) bool {
 	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), len(filters)) {
 		workers.Go(func() {
-			var scratch []float32
 			for i := int(next.Add(1)) - 1; i < len(filters); i = int(next.Add(1)) - 1 {
-				results[i] = computeFilter(filters[i], &scratch)
+				results[i] = computeFilter(filters[i])
 			}
 		})
 	}
@@ -75,32 +74,27 @@ func computeFilters(module *ir.Op) bool {
 	return len(filters) > 0
 }
 
-// computeFilter runs the rules of a pending chain. What a final scale reads lies in scratch, which stays in the cache.
-func computeFilter(last *ir.Op, scratch *[]float32) *tensor.Tensor {
+// computeFilter runs the rules of a pending chain. A scale works in place on what the chain has made itself.
+func computeFilter(last *ir.Op) *tensor.Tensor {
 	var chain []*ir.Op
 	for op := last; !op.Has(ir.Constant); op = op.Operand(0).Op() {
 		chain = append(chain, op)
 	}
+	var own *tensor.Tensor
 	c := lower.New(fold.Rules...)
-	for i, op := range slices.Backward(chain) {
-		if c.Fold = eval.Op; i == 1 && last.Is("tfl.mul") {
-			c.Fold = func(op *ir.Op, in []*tensor.Tensor) (*tensor.Tensor, error) {
-				shape := op.Result(0).Shape()
-				if !op.Is(core.Transpose) {
-					return eval.Op(op, in)
-				}
-				*scratch = slices.Grow((*scratch)[:0], shape.Len())[:shape.Len()]
-				out := tensor.Of(*scratch, shape...)
-				return out, eval.Into(op, in, out)
-			}
+	c.Fold = func(op *ir.Op, in []*tensor.Tensor) (out *tensor.Tensor, err error) {
+		if op.Is(core.Mul) && in[0] == own && own.Shape().Equal(op.Result(0).Shape()) {
+			return own, eval.Into(op, in, own)
 		}
+		if out, err = eval.Op(op, in); op.Is(core.Transpose, core.Mul) {
+			own = out
+		}
+		return out, err
+	}
+	for _, op := range slices.Backward(chain) {
 		if c.Op(op) != nil {
 			return nil
 		}
 	}
-	result := c.Values[last.Result(0)].Const()
-	if len(*scratch) > 0 && &tensor.Data[float32](result)[0] == &(*scratch)[0] {
-		return result.Clone() // the scale did nothing
-	}
-	return result
+	return c.Values[last.Result(0)].Const()
 }
