@@ -127,7 +127,7 @@ func (c *conversion) convert() error {
 // keepEvicting drops the pages of large mapped files from memory every so often, until the result is called.
 // Each step reads a weight once, so they would otherwise only add the whole source to the memory in use.
 func (m *Model) keepEvicting() (stop func()) {
-	const interval, large = 10 * time.Millisecond, 32 << 20
+	const interval, large = 10 * time.Millisecond, 64 << 20
 	ticker, done := time.NewTicker(interval), make(chan struct{})
 	go func() {
 		for {
@@ -203,8 +203,15 @@ func (m *Model) Save(ctx context.Context, path string) error {
 	return atomicfile.Write(ctx, path, m.Write)
 }
 
-// Operators returns the number of operators in the model.
-func (m *Model) Operators() int { return countOperators(m.module) }
+// Operators returns the number of operators in the model, as it would be written.
+func (m *Model) Operators() int {
+	if !m.stableHLO {
+		if count, err := tflite.CountOperators(m.module); err == nil {
+			return count
+		}
+	}
+	return countOperators(m.module)
+}
 
 func countOperators(module *ir.Op) (count int) {
 	module.Walk(func(op *ir.Op) {

@@ -29,13 +29,18 @@ func HashAttr(attr Attr) (hash uint64) {
 		return maphash.Bytes(hashSeed, a.Values.Bytes())
 	case DenseAttr:
 		// Sampling by position in the full shape gives one hash whether or not a splat is written out.
-		const samples = 64
-		count, stored := a.typ.Shape().Len(), a.values.Len()
-		for i, size := 0, a.values.DType().Size(); i < count; i += count/samples + 1 {
-			if k := i % stored; size == 0 {
-				hash = hash*mix + maphash.String(hashSeed, tensor.Data[string](a.values)[k])
-			} else {
-				hash = hash*mix + maphash.Bytes(hashSeed, a.values.Bytes()[k*size:][:size])
+		// The samples lie in a few runs, so that they touch few pages of a mapped file.
+		const runs, run = 4, 16
+		count, stored, size := a.typ.Shape().Len(), a.values.Len(), a.values.DType().Size()
+		for start := 0; start < count; start += max(count/runs+1, run) {
+			for i := start; i < min(start+run, count); i++ {
+				if size == 0 {
+					hash = hash*mix + maphash.String(hashSeed, tensor.Data[string](a.values)[i%stored])
+					continue
+				}
+				for _, part := range a.values.Bytes()[i%stored*size:][:size] {
+					hash = hash*mix + uint64(part)
+				}
 			}
 		}
 		return hash

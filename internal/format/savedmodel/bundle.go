@@ -1,11 +1,13 @@
 package savedmodel
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"math/bits"
 	"path/filepath"
+	"sync"
 
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/format/graphdef"
@@ -27,6 +29,8 @@ type bundle struct {
 	prefix  string
 	entries map[string]wire.Message
 	shards  map[int][]byte
+	// checks wait for the checksums of the tensors read so far.
+	checks []func() error
 }
 
 func openBundle(open Opener, prefix string) *bundle {
@@ -74,6 +78,7 @@ func (b *bundle) decode(key string, entry wire.Message) *tensor.Tensor {
 		b.shards[shard] = b.file(suffix)
 	}
 	typ := entryTensorType(key, entry)
+	placed := func(err error) error { return fmt.Errorf("%s%s, at %q: %w", filepath.Base(b.prefix), suffix, key, err) }
 	var values *tensor.Tensor
 	err := fail.Catch(func() {
 		data := span(b.shards[shard], entry.Get(entryOffset).Bits, entry.Get(entrySize).Bits)
@@ -83,12 +88,31 @@ func (b *bundle) decode(key string, entry wire.Message) *tensor.Tensor {
 		}
 		var err error
 		values, err = tensor.FromBytes(ir.DTypeOf(typ), data, typ.Shape()...)
-		require(err == nil && checksum(data) == uint32(entry.Get(entryChecksum).Bits))
+		require(err == nil)
+		want := uint32(entry.Get(entryChecksum).Bits)
+		check := sync.OnceValue(func() error {
+			if checksum(data) != want {
+				return placed(wire.ErrDamaged)
+			}
+			return nil
+		})
+		const leastApart = 16 << 10 // bytes that are worth a goroutine
+		if b.checks = append(b.checks, check); len(data) >= leastApart {
+			go func() { _ = check() }()
+		}
 	})
 	if err != nil {
-		fail.With("%s%s, at %q: %w", filepath.Base(b.prefix), suffix, key, err)
+		fail.On(placed(err))
 	}
 	return values
+}
+
+// verify returns the error of the first tensor read whose checksum is wrong. The files must stay open until it returns.
+func (b *bundle) verify() (first error) {
+	for _, check := range b.checks {
+		first = cmp.Or(first, check())
+	}
+	return first
 }
 
 // decodeStrings reads all the lengths, a checksum of those, and then the strings.

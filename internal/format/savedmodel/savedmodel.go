@@ -3,6 +3,7 @@ package savedmodel
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -59,7 +60,7 @@ func Is(data []byte) bool {
 }
 
 // Read returns a module with a function for each signature and a global tensor for each variable that they use.
-func Read(dir string, open Opener, options Options) (*ir.Op, error) {
+func Read(dir string, open Opener, options Options) (_ *ir.Op, err error) {
 	data, err := open(filepath.Join(dir, "saved_model.pb"))
 	if errors.Is(err, fs.ErrNotExist) {
 		if data, err = open(filepath.Join(dir, "saved_model.pbtxt")); errors.Is(err, fs.ErrNotExist) {
@@ -82,6 +83,11 @@ func Read(dir string, open Opener, options Options) (*ir.Op, error) {
 	}
 	r.Importer = graphdef.Importer{Graph: r.graph, Module: ir.NewModule(), Variable: r.variable}
 	r.Module.SetAttr(tf.Semantics, ir.UnitAttr{})
+	defer func() {
+		if r.bundle != nil {
+			err = cmp.Or(r.bundle.verify(), err)
+		}
+	}()
 	return r.Module, fail.Catch(func() { r.read(options) })
 }
 

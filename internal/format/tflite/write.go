@@ -34,6 +34,19 @@ func Write(w io.Writer, module *ir.Op) error { return Encode(w, module, WriteOpt
 // Encode is like Write, with options.
 func Encode(out io.Writer, module *ir.Op, options WriteOptions) (err error) {
 	defer fail.Into(&err)
+	return collect(module, options).emit(out)
+}
+
+// CountOperators returns the number of operators that Write would write, with those that it adds.
+func CountOperators(module *ir.Op) (count int, err error) {
+	defer fail.Into(&err)
+	for _, g := range collect(module, WriteOptions{KeepDuplicates: true}).graphs {
+		count += len(g.operators)
+	}
+	return count, nil
+}
+
+func collect(module *ir.Op, options WriteOptions) *writer {
 	w := &writer{
 		WriteOptions: options, module: module, symbols: ir.Symbols(module), buffers: [][]byte{nil},
 		seed: maphash.MakeSeed(), byHash: map[uint64]int{}, written: map[*ir.Op]int{}, active: map[*ir.Block]bool{},
@@ -41,7 +54,7 @@ func Encode(out io.Writer, module *ir.Op, options WriteOptions) (err error) {
 	for _, fn := range entryFunctions(module) {
 		w.entry(fn)
 	}
-	return w.emit(out)
+	return w
 }
 
 type writer struct {
@@ -154,13 +167,23 @@ func (w *writer) function(fn *ir.Op) int {
 	return w.written[fn]
 }
 
-// buffer returns the index of a buffer that holds data.
+// buffer returns the index of a buffer that holds data. Most weights differ from their first bytes on, and are not hashed further.
 func (w *writer) buffer(data []byte) int {
-	hash := maphash.Bytes(w.seed, data)
-	if index, ok := w.byHash[hash]; ok && !w.KeepDuplicates && bytes.Equal(w.buffers[index], data) {
-		return index
+	const head = 1 << 10
+	for _, part := range [...][]byte{data[:min(len(data), head)], data} {
+		if w.KeepDuplicates {
+			break
+		}
+		hash := maphash.Bytes(w.seed, part) + uint64(len(data))
+		index, ok := w.byHash[hash]
+		if !ok {
+			w.byHash[hash] = len(w.buffers)
+			break
+		}
+		if bytes.Equal(w.buffers[index], data) {
+			return index
+		}
 	}
-	w.byHash[hash] = len(w.buffers)
 	w.buffers = append(w.buffers, data)
 	return len(w.buffers) - 1
 }
