@@ -15,6 +15,7 @@ import (
 	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/format/npy"
 	"github.com/quern-ml/quern/internal/format/tflite"
+	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/quantize"
 	"github.com/quern-ml/quern/tensor"
 )
@@ -35,6 +36,8 @@ type DataFiles struct {
 	// They fill the inputs in order, unless one is written "input=path" or is an archive whose keys name inputs.
 	// For a model with one input they follow each other.
 	Paths []string
+	// Signature names the signature that the samples are for. By default that is the first.
+	Signature string
 	// Labels, if it is set, is an .npy file with each sample's class.
 	Labels string
 	// Mean and Std turn an image's values, from 0 to 255, into (value − Mean) / Std.
@@ -56,7 +59,14 @@ func (m *Model) OpenData(files DataFiles) (Data, []string, error) {
 	if m.module == nil || len(tfl.Entries(m.module)) == 0 {
 		return Data{}, nil, fs.ErrClosed
 	}
-	r := dataReader{DataFiles: files, inputs: m.inputs()}
+	fn := tfl.Entries(m.module)[0]
+	if files.Signature != "" {
+		var err error
+		if fn, err = quantize.Signature(m.module, files.Signature); err != nil {
+			return Data{}, nil, err
+		}
+	}
+	r := dataReader{DataFiles: files, inputs: m.inputs(fn)}
 	byInput, err := r.columns()
 	if err != nil {
 		return Data{}, nil, err
@@ -73,9 +83,8 @@ func (m *Model) OpenData(files DataFiles) (Data, []string, error) {
 	return data, r.notes, err
 }
 
-// inputs describes the main function's inputs, with real numbers for those that are quantized.
-func (m *Model) inputs() []quern.TensorInfo {
-	fn := tfl.Entries(m.module)[0]
+// inputs describes a function's inputs, with real numbers for those that are quantized.
+func (m *Model) inputs(fn *ir.Op) []quern.TensorInfo {
 	metadata, _, _ := tflite.Metadata(m.module) // without it, images have the usual range
 	var infos []quern.TensorInfo
 	for i, port := range tfl.Inputs(fn) {
@@ -84,7 +93,7 @@ func (m *Model) inputs() []quern.TensorInfo {
 		if arg.IsQuantized() {
 			info.DType = tensor.Float32
 		}
-		if i < len(metadata) {
+		if i < len(metadata) && fn == tfl.Entries(m.module)[0] {
 			info.Mean, info.Std = metadata[i].Mean, metadata[i].Std
 		}
 		infos = append(infos, info)

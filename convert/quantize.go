@@ -65,6 +65,9 @@ const (
 // ErrQuantized is Quantize's error for a model that has integer layers.
 var ErrQuantized = quantize.ErrQuantized
 
+// ErrFloatRemains is Quantize's error for a model whose activations cannot all be int8, unless the options allow float.
+var ErrFloatRemains = quantize.ErrFloatRemains
+
 // Quantize replaces a float model by its quantized form. If it fails, the model stays as it was.
 func (m *Model) Quantize(ctx context.Context, options QuantizeOptions) (report *Report, err error) {
 	if m.module == nil {

@@ -27,12 +27,13 @@ type converted struct {
 }
 
 type quantization struct {
-	Mode         convert.Mode        `json:"mode"`
-	Calibrated   int                 `json:"calibration_samples"`
-	Error        convert.OutputError `json:"error"`
-	RandomInputs bool                `json:"random_inputs"`
-	LatencyMS    float64             `json:"latency_ms"`
-	Exceptions   []exception         `json:"exceptions"`
+	Mode         convert.Mode                   `json:"mode"`
+	Calibrated   int                            `json:"calibration_samples"`
+	Error        convert.OutputError            `json:"error"`
+	RandomInputs bool                           `json:"random_inputs"`
+	LatencyMS    float64                        `json:"latency_ms"`
+	Exceptions   []exception                    `json:"exceptions"`
+	Signatures   map[string]convert.OutputError `json:"signatures,omitempty"`
 }
 
 type exception struct {
@@ -46,7 +47,7 @@ func quantizationOf(r *convert.Report) *quantization {
 	if r == nil {
 		return nil
 	}
-	q := &quantization{r.Mode, r.Calibrated, r.Error, r.RandomInputs, milliseconds(r.Latency), []exception{}}
+	q := &quantization{r.Mode, r.Calibrated, r.Error, r.RandomInputs, milliseconds(r.Latency), []exception{}, r.Signatures}
 	for _, e := range r.Exceptions {
 		q.Exceptions = append(q.Exceptions, exception{e.Layer, strings.TrimPrefix(e.Op, "tfl."), e.Mode, e.Reason})
 	}

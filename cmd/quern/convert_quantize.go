@@ -26,6 +26,7 @@ type quantizeFlags struct {
 	own                      *pflag.FlagSet
 	io, saveStatistics       string
 	calibrate, validate      []string
+	signatures               []string
 	statistics, keep, layers []string
 	maxError                 string
 	maxAccuracyLoss          float64
@@ -36,6 +37,8 @@ func (f *quantizeFlags) declare(cmd *cobra.Command) {
 	cmd.Flags().StringVar((*string)(&o.Mode), "quantize", "", "quantize in this `MODE`: "+choices(quantize.Modes))
 	flags.StringArrayVar(&f.calibrate, "calibrate", nil, "calibrate on the samples in `[INPUT=]DATA`: an .npy or .npz file, or a folder of images")
 	flags.StringArrayVar(&f.validate, "validate", nil, "measure the error on `[INPUT=]DATA`, and hold no calibration samples out")
+	flags.StringArrayVar(&f.signatures, "calibrate-signature", nil, "calibrate one of several signatures, as `NAME=[INPUT=]DATA`")
+	flags.BoolVar(&o.AllowFloat, "allow-float", false, "leave in float32 the layers that have no int8 form, which are otherwise an error")
 	f.data.declare(flags)
 	flags.StringVar(&f.io, "io", "", "give the inputs and outputs this `TYPE`: float32, int8, uint8 or int16 (default that of the activations)")
 	flags.StringVar((*string)(&o.Method), "method", string(convert.Auto), "choose ranges by this `METHOD`: "+choices(quantize.Methods))
@@ -110,7 +113,7 @@ func (f *quantizeFlags) parse() (err error) {
 
 func (f *quantizeFlags) conflict() error {
 	switch o := f.options; {
-	case o.Mode.Calibrated() && f.calibrate == nil && f.statistics == nil:
+	case o.Mode.Calibrated() && f.calibrate == nil && f.signatures == nil && f.statistics == nil:
 		return fmt.Errorf("--quantize %s needs samples: give --calibrate DATA, or --statistics FILE", o.Mode)
 	case !o.Mode.Calibrated() && (f.statistics != nil || f.saveStatistics != ""):
 		return fmt.Errorf("--quantize %s has no statistics", o.Mode)
@@ -139,6 +142,9 @@ func (f *quantizeFlags) run(cmd *cobra.Command, model *convert.Model, threads in
 	if o.Validation, err = f.data.open(cmd, model, f.validate); err != nil {
 		return nil, err
 	}
+	if o.Signatures, err = f.signatureData(cmd, model); err != nil {
+		return nil, err
+	}
 	bar := newProgress(cmd.ErrOrStderr())
 	defer bar.clear()
 	o.Threads, o.Progress = threads, bar.show
@@ -146,6 +152,24 @@ func (f *quantizeFlags) run(cmd *cobra.Command, model *convert.Model, threads in
 		err = convert.SaveStatistics(cmd.Context(), f.saveStatistics, report.Statistics)
 	}
 	return report, err
+}
+
+func (f *quantizeFlags) signatureData(cmd *cobra.Command, model *convert.Model) (_ map[string]convert.Data, err error) {
+	paths, data := map[string][]string{}, map[string]convert.Data{}
+	for _, text := range f.signatures {
+		name, path, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return nil, fmt.Errorf("--calibrate-signature %s: write it as NAME=DATA", text)
+		}
+		paths[name] = append(paths[name], path)
+	}
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		files := dataFlags{convert.DataFiles{Signature: name, Mean: f.data.Mean, Std: f.data.Std}}
+		if data[name], err = files.open(cmd, model, paths[name]); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
 }
 
 // mostExceptions is the number of layers that a report names for each reason.
@@ -162,6 +186,9 @@ func printQuantizeReport(w io.Writer, r *convert.Report) {
 		fmt.Fprintf(w, "against the float model, on a random input (--validate gives real ones): %v\n", convert.OutputError{Relative: r.Error.Relative})
 	default:
 		fmt.Fprintf(w, "against the float model, on %s: %v\n", counted(r.Error.Samples, "held-out sample"), r.Error)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Signatures)) {
+		fmt.Fprintf(w, "signature %q: %v\n", name, r.Signatures[name])
 	}
 	if r.Latency > 0 {
 		fmt.Fprintf(w, "latency %.3g ms\n", milliseconds(r.Latency))

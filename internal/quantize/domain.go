@@ -20,6 +20,9 @@ type domains struct {
 	known map[*ir.Value]quant.Range
 }
 
+// pastHalfStep takes a saturated gate clear of the tie, so that it rounds to its limit and not one step short.
+const pastHalfStep = 0.2
+
 var everything = quant.Range{Min: math.Inf(-1), Max: math.Inf(1)}
 
 func newDomains(m *model, storage tensor.DType) *domains {
@@ -57,15 +60,18 @@ func (d *domains) ofUse(use ir.Use) quant.Range {
 	if r, ok := clamps[op.Name()]; ok {
 		return r
 	}
+	if r, ok := d.ofLoser(use); ok {
+		return r
+	}
 	switch op.Name() {
 	case "tfl.hard_swish":
 		return atLeast(-3)
 	case "tfl.gelu":
 		return atLeast(-math.Sqrt(2 * d.flat))
 	case "tfl.logistic":
-		return quant.Range{Min: -d.flat, Max: d.flat}
+		return quant.Range{Min: -d.flat - pastHalfStep, Max: d.flat + pastHalfStep}
 	case "tfl.tanh":
-		return quant.Range{Min: -d.flat / 2, Max: d.flat / 2}
+		return quant.Range{Min: -(d.flat + pastHalfStep) / 2, Max: (d.flat + pastHalfStep) / 2}
 	case "tfl.shape", "tfl.rank":
 		return quant.Range{}
 	case "tfl.softmax":
@@ -90,6 +96,25 @@ func (d *domains) ofUse(use ir.Use) quant.Range {
 		}
 	}
 	return everything
+}
+
+// ofLoser returns the domain of an operand that has huge values only so that a maximum or a minimum will pass them over.
+func (d *domains) ofLoser(use ir.Use) (quant.Range, bool) {
+	greatest, least := use.Op.Is("tfl.maximum", "tfl.reduce_max", "tfl.max_pool_2d"), use.Op.Is("tfl.minimum", "tfl.reduce_min")
+	if !greatest && !least {
+		return everything, false
+	}
+	operand, _ := d.model.seen(use.Op.Operand(use.Index))
+	result, ok := d.model.seen(use.Op.Result(0))
+	room := result.Lively().Reach()
+	switch {
+	case !ok || room >= maskLevel:
+	case greatest && operand.Min <= -maskLevel:
+		return atLeast(min(result.Min, 0) - room), true
+	case least && operand.Max >= maskLevel:
+		return quant.Range{Min: math.Inf(-1), Max: max(result.Max, 0) + room}, true
+	}
+	return everything, false
 }
 
 func (d *domains) ofTerm(op *ir.Op, index int) quant.Range {
@@ -119,6 +144,11 @@ func (m *model) softenMasks() {
 			continue
 		}
 		for i, v := range op.Operands() {
+			// No sample picked this NaN, which JAX gives for an index out of range, and no integer can stand for it.
+			if r, _ := m.seen(v); passquant.IsRealConst(v) && math.IsNaN(r.Reach()) && op.Is("tfl.select", "tfl.select_v2") {
+				replaceConstant(op, i, mapped(v.Const(), zeroForNaN))
+				v = op.Operand(i)
+			}
 			if r, _ := m.seen(v); !passquant.IsRealConst(v) || r.Reach() < maskLevel {
 				continue
 			}
@@ -131,6 +161,13 @@ func (m *model) softenMasks() {
 			}
 		}
 	}
+}
+
+func zeroForNaN(_ int, x float32) float32 {
+	if math.IsNaN(float64(x)) {
+		return 0
+	}
+	return x
 }
 
 func clampedValues(t *tensor.Tensor, r quant.Range) *tensor.Tensor {

@@ -52,8 +52,10 @@ func newModel(module *ir.Op) (*model, error) {
 		}
 	}
 	rewrite.EraseDead(module)
-	return &model{fn, map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}}, nil
+	return modelOf(fn), nil
 }
+
+func modelOf(fn *ir.Op) *model { return &model{fn, map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}} }
 
 // flatten returns the main function of a copy of the module, with its calls inlined and a name of its own for each layer.
 func flatten(module *ir.Op) (*ir.Op, error) {
@@ -67,11 +69,13 @@ func flatten(module *ir.Op) (*ir.Op, error) {
 		return nil, errors.New("the model has no graph")
 	}
 	// The numbers are those that a .tflite file gives to repeated names.
-	repeats := map[string]int{}
-	for _, op := range entries[0].Inside() {
-		if name := op.Loc.Name; name != "" && !op.Has(ir.Constant) && len(op.Results()) > 0 {
-			if repeats[name]++; repeats[name] > 1 {
-				op.Loc.Name = fmt.Sprint(name, "_", repeats[name]-1)
+	for _, fn := range entries {
+		repeats := map[string]int{}
+		for _, op := range fn.Inside() {
+			if name := op.Loc.Name; name != "" && !op.Has(ir.Constant) && len(op.Results()) > 0 {
+				if repeats[name]++; repeats[name] > 1 {
+					op.Loc.Name = fmt.Sprint(name, "_", repeats[name]-1)
+				}
 			}
 		}
 	}
@@ -86,7 +90,7 @@ func cloneFunc(fn *ir.Op, copies ir.Mapping) *ir.Op {
 // clone returns a copy whose program can change. The statistics stay shared.
 func (m *model) clone() *model {
 	copies := ir.Mapping{}
-	c := &model{cloneFunc(m.fn, copies), map[*ir.Value]*Tensor{}, map[*ir.Value]hint{}}
+	c := modelOf(cloneFunc(m.fn, copies))
 	for v, t := range m.stats {
 		if copies[v] != nil {
 			c.stats[copies[v]] = t

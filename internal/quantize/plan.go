@@ -18,6 +18,8 @@ type plan struct {
 	groups  map[*ir.Value]*group
 	domains map[tensor.DType]*domains
 	ranges  map[groupAt]quant.Range
+	// required holds the ranges that some values must cover, whatever the samples say.
+	required map[*ir.Value]quant.Range
 }
 
 // group is a set of values that share one type, because the ops between them cannot change it.
@@ -29,7 +31,7 @@ type groupAt struct {
 }
 
 func newPlan(m *model, options Options) *plan {
-	p := &plan{m, options, map[*ir.Value]*group{}, map[tensor.DType]*domains{}, map[groupAt]quant.Range{}}
+	p := &plan{m, options, map[*ir.Value]*group{}, map[tensor.DType]*domains{}, map[groupAt]quant.Range{}, map[*ir.Value]quant.Range{}}
 	for _, storage := range []tensor.DType{tensor.Int8, tensor.Int16} {
 		p.domains[storage] = newDomains(m, storage)
 	}
@@ -50,6 +52,7 @@ func newPlan(m *model, options Options) *plan {
 			p.join(op.Results()...)
 		}
 	}
+	p.joinVariables()
 	for _, op := range m.fn.Inside() {
 		p.limitRescaling(op)
 	}
@@ -114,7 +117,7 @@ func (p *plan) rangeOf(v *ir.Value, storage tensor.DType) quant.Range {
 	r, ok := p.ranges[key]
 	if !ok {
 		for _, member := range key.values {
-			r = r.Union(p.ownRange(member, storage))
+			r = r.Union(p.ownRange(member, storage)).Union(p.required[member])
 		}
 		p.ranges[key] = r
 	}
@@ -256,6 +259,9 @@ func (p *plan) wanted(use ir.Use) (ir.QuantType, bool) {
 	}
 	if t, ok := p.stateType(use); ok {
 		return t, true
+	}
+	if op.Is(assignOp) {
+		return p.typeOf(v, storage), true
 	}
 	if shared := sharers(use); len(shared) > 0 {
 		return p.typeOf(shared[0], storage), true

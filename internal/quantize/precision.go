@@ -75,27 +75,27 @@ func clearModes(module *ir.Op) {
 
 // isLayer reports whether op computes with real numbers.
 func isLayer(op *ir.Op) bool {
-	return !op.Has(ir.Constant) && !op.Has(ir.Terminator) && len(passquant.Reals(op.Operands(), op.Results())) > 0
+	return !op.Has(ir.Constant) && !op.Has(ir.Terminator) && !isReset(op) && len(passquant.Reals(op.Operands(), op.Results())) > 0
 }
 
 const byName = "set by name"
 
-// applyOverrides marks the layers that are set by name. A pattern also takes the parts of a layer, whose names go on after a slash.
-func applyOverrides(root *ir.Op, overrides []Override) error {
-	for _, override := range overrides {
+// applyOverrides marks the layers that are set by name, and after the last signature refuses a pattern that matched none.
+// A pattern also takes the parts of a layer, whose names go on after a slash.
+func (j *job) applyOverrides(root *ir.Op) error {
+	for _, override := range j.options.Overrides {
 		text := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(override.Pattern, equalizedSuffix)), `\*`, ".*")
 		pattern, err := regexp.Compile(`(?s)(^|;)` + text + `($|[/;])`)
 		if err != nil {
 			return fmt.Errorf("the layer pattern %q: %w", override.Pattern, err)
 		}
-		matched := false
 		for _, op := range root.Inside() {
 			if isLayer(op) && slices.ContainsFunc(namesOf(op), pattern.MatchString) {
 				op.Walk(func(inner *ir.Op) { setMode(inner, override.Mode, byName) })
-				matched = true
+				j.matched[override] = true
 			}
 		}
-		if !matched {
+		if j.last && !j.matched[override] {
 			return fmt.Errorf("no layer is named %q; quern compare lists the names, and * stands for any text", override.Pattern)
 		}
 	}
@@ -129,10 +129,11 @@ func (m *model) settleModes(usual Mode) {
 			mode, reason = Float32, obstacle
 		}
 		if mode == Float32 && reason == "" {
-			reason = "moves float values"
+			reason = movesFloat
 		}
 		setMode(op, mode, reason)
 	}
+	m.settleVariables()
 }
 
 // inherited keeps a raised tensor as it is through the ops that only move it.
@@ -155,7 +156,10 @@ func inherited(op *ir.Op, usual Mode) Mode {
 	return usual
 }
 
-const noKernel = "TFLite has no such integer kernel"
+const (
+	noKernel   = "TFLite has no such integer kernel"
+	movesFloat = "moves float values"
+)
 
 // obstacle returns why op cannot run in a mode, or "".
 func (m *model) obstacle(op *ir.Op, mode Mode) string {
@@ -163,11 +167,15 @@ func (m *model) obstacle(op *ir.Op, mode Mode) string {
 	switch {
 	case op.Is("tfl.while", "tfl.if"):
 		return ""
+	case op.Is(readOp, assignOp), m.castsFewIntegers(op):
 	case !rule.Supports(storage) && (storage != tensor.Int8 || tableOperand(op) == nil),
+		op.Is("tfl.svdf") && op.Str(tfl.Activation) != "RELU",
 		passquant.IsLSTM(op) && op.Str(tfl.Activation) != "TANH",
 		rule.Product != nil && rule.Product.Bias > 0 && !op.Operand(rule.Product.Bias).IsNone() && !passquant.IsRealConst(op.Operand(rule.Product.Bias)),
 		rule.Product != nil && storage == tensor.Int16 && !passquant.IsRealConst(op.Operand(rule.Product.Weights)):
 		return noKernel
+	case hasProjectedPeepholes(op):
+		return "TFLite's integer kernel is wrong for peepholes with a projection to another size"
 	}
 	for _, v := range passquant.Reals(op.Operands(), op.Results()) {
 		switch r, ok := m.seen(v); {

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quern-ml/quern/internal/dialect/tfl"
 	"github.com/quern-ml/quern/internal/ir"
 	passquant "github.com/quern-ml/quern/internal/pass/quant"
 	"github.com/quern-ml/quern/internal/rewrite"
@@ -25,6 +24,11 @@ type Options struct {
 	Mode Mode
 	// Data is the samples to calibrate on. Unless there is Validation data, some are held out to measure the error.
 	Data, Validation Data
+	// Signatures holds the samples of further signatures, by name. Validation and Statistics are for the first alone.
+	Signatures map[string]Data
+	// AllowFloat lets an Int8 or Int4 model keep in float what has no integer form. So do a float32 IO, a budget and a
+	// Float32 override. Otherwise that is an ErrFloatRemains.
+	AllowFloat bool
 	// Statistics are merged with those of Data.
 	Statistics []*Statistics
 	// Method is Auto by default, and Percentile is DefaultPercentile.
@@ -60,6 +64,8 @@ type Report struct {
 	Exceptions []Exception
 	// Statistics is nil for a mode that is not Calibrated.
 	Statistics *Statistics
+	// Signatures holds the error of each signature after the first that had samples.
+	Signatures map[string]Error
 }
 
 // Exception is a layer that has a mode of its own.
@@ -76,6 +82,11 @@ func (o Options) report(stage string, done, total int) {
 }
 
 func (o Options) budgeted() bool { return o.MaxError > 0 || o.MaxAccuracyLoss != nil }
+
+func (o Options) floatAllowed() bool {
+	return o.AllowFloat || o.Mode.activations() != tensor.Int8 || o.IO == tensor.Float32 || o.budgeted() ||
+		slices.ContainsFunc(o.Overrides, func(override Override) bool { return override.Mode == Float32 })
+}
 
 // Check fills in the defaults, and refuses options that make no sense together.
 func (o *Options) Check() error {
@@ -100,7 +111,7 @@ func (o *Options) Check() error {
 	return nil
 }
 
-// job is one run of Quantize.
+// job quantizes one signature.
 type job struct {
 	ctx     context.Context
 	options Options
@@ -110,6 +121,9 @@ type job struct {
 	tuning     []Sample
 	validation Data
 	report     Report
+	// matched is shared by the jobs of all signatures, of which this may be the last.
+	matched map[Override]bool
+	last    bool
 }
 
 // Quantize returns a quantized copy of a float module. Samples are those of its main function.
@@ -122,21 +136,53 @@ func Quantize(ctx context.Context, module *ir.Op, options Options) (*ir.Op, *Rep
 	if err != nil {
 		return nil, nil, err
 	}
-	j := &job{ctx: ctx, options: options, model: m, validation: options.Validation, report: Report{Mode: options.Mode}}
-	if j.reference, err = compile(ctx, cloneFunc(m.fn, ir.Mapping{}), nil); err != nil {
+	others, unsampled, err := options.otherSignatures(m.fn)
+	if err = cmp.Or(err, options.refuseFloat(unsampled)); err != nil {
 		return nil, nil, err
+	}
+	first := &job{ctx: ctx, options: options, model: m, matched: map[Override]bool{}, last: len(others) == 0}
+	if module, err = first.run(); err != nil {
+		return nil, nil, err
+	}
+	report := &first.report
+	report.Signatures = map[string]Error{}
+	for i, name := range others {
+		fn, err := Signature(module, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		options.Data, options.Validation, options.Statistics = options.Signatures[name], Data{}, nil
+		if !options.Data.Labelled {
+			options.MaxAccuracyLoss, options.AllowFloat = nil, first.options.floatAllowed()
+		}
+		j := &job{ctx: ctx, options: options, model: modelOf(fn), matched: first.matched, last: i == len(others)-1}
+		if module, err = j.run(); err != nil {
+			return nil, nil, fmt.Errorf("signature %q: %w", name, err)
+		}
+		report.Signatures[name], report.Exceptions = j.report.Error, append(report.Exceptions, j.report.Exceptions...)
+	}
+	report.Exceptions = append(report.Exceptions, unsampled...)
+	return module, report, nil
+}
+
+// run returns a module in which the job's signature is quantized.
+func (j *job) run() (_ *ir.Op, err error) {
+	m, options := j.model, j.options
+	j.validation, j.report.Mode = options.Validation, options.Mode
+	if j.reference, err = compile(j.ctx, cloneFunc(m.fn, ir.Mapping{}), nil); err != nil {
+		return nil, err
 	}
 	if options.Mode.Calibrated() {
 		err = j.calibrate()
-	} else if err = applyOverrides(m.fn.Parent(), options.Overrides); j.validation.Len == 0 {
+	} else if err = j.applyOverrides(m.fn.Parent()); j.validation.Len == 0 {
 		j.validation = options.Data
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if j.validation.Len == 0 {
 		if options.budgeted() {
-			return nil, nil, errors.New("a budget needs samples to be checked on")
+			return nil, errors.New("a budget needs samples to be checked on")
 		}
 		j.validation, j.report.RandomInputs = randomData(m.fn, 1), true
 	}
@@ -145,13 +191,13 @@ func Quantize(ctx context.Context, module *ir.Op, options Options) (*ir.Op, *Rep
 		result, err = j.meetBudget(result)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	j.report.Error, j.report.Exceptions = result.error, result.exceptions
 	if result.error.Samples > 0 {
 		j.report.Latency = result.program.latency(j.ctx)
 	}
-	return result.fn.Parent(), &j.report, nil
+	return result.fn.Parent(), nil
 }
 
 // The samples that are kept in memory are bounded in number and in size.
@@ -176,7 +222,7 @@ func (j *job) calibrate() error {
 	if o.Mode == Int16x8 {
 		m.expandForWideKernels()
 	}
-	if err := applyOverrides(m.fn, o.Overrides); err != nil {
+	if err := j.applyOverrides(m.fn); err != nil {
 		return err
 	}
 	stats := m.newStatistics()
@@ -271,6 +317,9 @@ func (j *job) attempt(m *model) (result attempt, err error) {
 		m.settleModes(j.options.Mode)
 	}
 	result.fn, result.exceptions = m.fn, exceptions(m.fn, j.options.Mode)
+	if err := j.options.refuseFloat(result.exceptions); err != nil {
+		return result, err
+	}
 	if j.options.Mode.Calibrated() {
 		err = j.lowerToIntegers(m)
 	} else {
@@ -297,11 +346,6 @@ func exceptions(fn *ir.Op, usual Mode) []Exception {
 			list = append(list, Exception{op.Loc.Name, op.Name(), mode, cmp.Or(op.Str(reasonAttr), "moves raised values")})
 		}
 	}
-	for _, other := range tfl.Entries(fn.Parent()) {
-		if other != fn && usual.Calibrated() && slices.ContainsFunc(other.Inside(), hasConstantWeights) {
-			list = append(list, Exception{other.Symbol(), "signature", Float32, "the samples are for the first signature"})
-		}
-	}
 	return list
 }
 
@@ -322,6 +366,7 @@ func (j *job) lowerToIntegers(m *model) error {
 	passquant.Prepare(m.fn, passquant.PrepareOptions{
 		Activations: o.Mode.activations(), WideBias: tensor.Int64, PerTensorDense: o.PerTensorDense, PostTraining: true,
 	})
+	storeVariables(m.fn)
 	if err := passquant.Quantize(m.fn, passquant.QuantizeOptions{}); err != nil {
 		return err
 	}

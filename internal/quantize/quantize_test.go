@@ -71,6 +71,20 @@ var kinds = map[string]struct {
 		masked := g.binary("add", in[0], g.constant(tensor.Of([]float32{0, 0, -1e9, float32(math.Inf(-1))})))
 		return g.Value("tfl.softmax", masked.Type, ir.Attrs{"beta": ir.F32Attr(1)}, masked)
 	}},
+	"running sums": {shapes: []tensor.Shape{{6, 8}}, build: func(g *graph, in []*ir.Value) *ir.Value {
+		return g.binary("add", cumsum(g, in[0], 0, true, false), cumsum(g, in[0], -1, false, true))
+	}},
+	"casts": {shapes: []tensor.Shape{{8, 8}}, noWideKernel: true, build: func(g *graph, in []*ir.Value) *ir.Value {
+		whole := g.Value("tfl.cast", in[0].Tensor().WithElem(ir.I64), nil, g.binary("mul", in[0], g.scalar(20)))
+		return g.Value("tfl.cast", in[0].Type, nil, whole)
+	}},
+	"variable": {shapes: []tensor.Shape{{4, 8}}, build: func(g *graph, in []*ir.Value) *ir.Value { return remember(g, in[0]) }},
+	"infinite bounds": {shapes: []tensor.Shape{{8, 8}}, build: func(g *graph, in []*ir.Value) *ir.Value {
+		infinity := float32(math.Inf(1))
+		bounded := g.Value("tfl.minimum", in[0].Type, nil, in[0], g.scalar(infinity))
+		masked := g.Value("tfl.select_v2", in[0].Type, nil, g.constant(tensor.Of(slices.Repeat([]bool{true, false}, 4))), bounded, g.scalar(-infinity))
+		return g.Value("tfl.reduce_max", ir.Tensor(ir.F32, 8), ir.Attrs{"keep_dims": ir.BoolAttr(false)}, masked, g.ints(1))
+	}},
 	"dead layer": {shapes: []tensor.Shape{{4, 8}}, build: func(g *graph, in []*ir.Value) *ir.Value {
 		dead := g.denseOf("dead", "RELU", in[0], g.normal(0.1, 8, 8), tensor.Of(slices.Repeat([]float32{-100}, 8)))
 		return g.binary("add", g.denseOf("zeros", "NONE", dead, g.normal(0, 8, 8), g.normal(0, 8)), in[0])
@@ -94,6 +108,23 @@ func TestEveryKindOfLayerBecomesIntegers(t *testing.T) {
 					t.Errorf("the exceptions are %v in\n%v", report.Exceptions, result)
 				}
 			})
+		}
+	}
+}
+
+func TestSaturatedGatesReachTheirLimits(t *testing.T) {
+	for name, misses := range map[string]func(x float64) bool{
+		"logistic": func(x float64) bool { return 256/(1+math.Exp(-x)) >= 0.5 },
+		"tanh":     func(x float64) bool { return 128*(1+math.Tanh(x)) >= 0.5 },
+	} {
+		for shift := range 20 {
+			g, in := newGraph(tensor.Shape{64})
+			module := g.finish(g.unary(name, g.binary("sub", g.binary("mul", in[0], g.scalar(3)), g.scalar(float32(shift)))))
+			result, _ := quantized(t, module, quantize.Options{Mode: quantize.Int8, Data: g.data(20, nil)})
+			typ, _ := ir.Funcs(result)[0].Body().Last().Operand(0).Op().Operand(0).Quant()
+			if least := typ.Scale() * float64(-128-typ.Zero()); misses(least) {
+				t.Errorf("the input of %s stops at %v", name, least)
+			}
 		}
 	}
 }

@@ -16,6 +16,17 @@ import (
 // cellBits is the number of integer bits of an LSTM's cell. The tanh that reads it is flat long before 2⁴.
 const cellBits = 4
 
+// hasProjectedPeepholes reports whether op is an LSTM with peepholes whose output and cell differ in size.
+// TFLite 2.19 runs its int8 form with several times the error that rounding explains.
+func hasProjectedPeepholes(op *ir.Op) bool {
+	const forgetGate = 1
+	if !passquant.IsLSTM(op) {
+		return false
+	}
+	peephole := op.Operand(passquant.LSTMPeepholes + forgetGate)
+	return !peephole.IsNone() && channels(peephole) != channels(op.Operand(passquant.LSTMRecurrentWeights+forgetGate))
+}
+
 // separateStates gives each state that is filled with a constant a fill op of its own, which can then take the state's type.
 func separateStates(b *ir.Builder, op *ir.Op) bool {
 	changed := false

@@ -20,6 +20,8 @@ var simplifications = []rewrite.Pattern{
 	onReals("tfl.cast", castAsSelect),
 	onReals("tfl.embedding_lookup", lookupAsGather),
 	onReals("tfl.softmax", scaleIntoBeta),
+	onReals("tfl.cumsum", cumsumAsDense),
+	{Root: "tfl.custom", Rewrite: builtinTransposeConv},
 	{Rewrite: separateStates},
 	{Root: "tfl.while", Rewrite: useInvariantConstants},
 }

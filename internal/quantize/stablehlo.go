@@ -20,8 +20,8 @@ func StableHLO(ctx context.Context, module *ir.Op, o Options) (*ir.Op, *Report, 
 	switch err := o.Check(); {
 	case err != nil:
 		return nil, nil, err
-	case o.Mode != Int8 || o.budgeted() || len(o.Overrides) > 0 || o.PerTensorDense:
-		return nil, nil, errors.New("StableHLO is quantized only to int8, with no budget or choice of layers: for more, quantize to .tflite and convert that")
+	case o.Mode != Int8 || o.budgeted() || len(o.Overrides) > 0 || o.PerTensorDense || len(o.Signatures) > 0:
+		return nil, nil, errors.New("StableHLO is quantized only to int8, with no budget or choice of layers or signatures: for more, quantize to .tflite and convert that")
 	}
 	ctx = withThreads(ctx, o.Threads)
 	reference, err := compile(ctx, module.Resolve("main"), nil)

@@ -102,7 +102,7 @@ func gatherFirst(_ *ir.Builder, op *ir.Op) bool {
 		return false
 	}
 	op.SetOperand(0, table)
-	storeAs(op.Result(0), table.Elem())
+	StoreAs(op.Result(0), table.Elem())
 	return true
 }
 

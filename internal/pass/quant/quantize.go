@@ -128,7 +128,7 @@ func fuseLoop(_ *ir.Builder, op *ir.Op) bool {
 		op.SetOperand(i, from)
 		body.Last().SetOperand(i, next)
 		for _, v := range []*ir.Value{condition.Arg(i), body.Arg(i), op.Result(i)} {
-			storeAs(v, from.Elem())
+			StoreAs(v, from.Elem())
 		}
 		changed = true
 	}
@@ -146,15 +146,15 @@ func fuseBranches(_ *ir.Builder, op *ir.Op) bool {
 		if a, b := source(first.Operand(i)), source(second.Operand(i)); a != nil && b != nil && a.Elem() == b.Elem() {
 			first.SetOperand(i, a)
 			second.SetOperand(i, b)
-			storeAs(op.Result(i), a.Elem())
+			StoreAs(op.Result(i), a.Elem())
 			changed = true
 		}
 	}
 	return changed
 }
 
-// storeAs changes a real value's type, and gives its users the real numbers again.
-func storeAs(v *ir.Value, elem ir.Type) {
+// StoreAs changes a real value's type, and gives its users the real numbers again.
+func StoreAs(v *ir.Value, elem ir.Type) {
 	uses := slices.Clone(v.Uses())
 	v.Type = v.Tensor().WithElem(elem)
 	if len(uses) > 0 {

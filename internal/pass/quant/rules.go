@@ -59,7 +59,7 @@ var rules = ir.ByName("tfl.", map[string]Rule{
 	"average_pool_2d max_pool_2d maximum minimum reduce_max reduce_min resize_bilinear resize_nearest_neighbor " +
 		"batch_to_space_nd space_to_batch_nd broadcast_to concatenation expand_dims fill gather_nd mirror_pad pack pad " +
 		"padv2 reshape reverse_v2 select select_v2 slice split split_v squeeze strided_slice topk_v2 transpose unpack": moves,
-	"depth_to_space space_to_depth dynamic_update_slice scatter_nd tile": movesInt8,
+	"depth_to_space space_to_depth dynamic_update_slice one_hot scatter_nd tile": movesInt8,
 	"gather": {Int8: true, Int16: true, SameScale: true, Hybrid: []int{0}},
 
 	"lstm unidirectional_sequence_lstm": {Int8: true, Hybrid: lstmWeights},
