@@ -65,6 +65,13 @@ func dotFrom(attr ir.Attr) Dot {
 	return Dot{f[DotFields[0]], f[DotFields[1]], f[DotFields[2]], f[DotFields[3]]}
 }
 
+// RaggedDotOf returns the dimension numbers of chlo.ragged_dot: a product's, the left operand's ragged axes and the right one's group axes.
+func RaggedDotOf(op *ir.Op) (d Dot, ragged, group []int) {
+	attr := op.Attr("ragged_dot_dimension_numbers")
+	f := fields(attr)
+	return dotFrom(attr), f["lhs_ragged_dimensions"], f["rhs_group_dimensions"]
+}
+
 // Attr returns #stablehlo.dot<…>.
 func (d Dot) Attr() ir.DialectAttr {
 	return record("stablehlo.dot", DotFields, [][]int{d.LHSBatch, d.RHSBatch, d.LHSContract, d.RHSContract})

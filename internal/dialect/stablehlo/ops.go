@@ -78,6 +78,7 @@ var elementwiseOps = []row{
 		syntax: " $comparison_direction:direction, <operands>{{, $compare_type:comparison}}" + typesAfter,
 	},
 	{names: "select", operands: "pred on_true on_false", syntax: " <operands><attrs> : <select>", traits: ir.Elementwise, elements: "b", shape: selectShape},
+	{names: "fma", operands: "a b c", syntax: same, traits: ir.Elementwise, elements: "f", shape: sameShape, check: sameElements},
 	{names: "clamp", operands: "min operand max", syntax: same, traits: ir.Elementwise, shape: selectShape, check: sameElements},
 }
 
@@ -176,7 +177,7 @@ var programOps = []row{
 	},
 	{names: "replica_id partition_id", syntax: "<attrs> : <results>"},
 	{names: "all_gather", operands: "operands...", results: "results...", attrs: "all_gather_dim " + groups, effect: true},
-	{names: "all_reduce", operands: "operands...", results: "results...", attrs: groups, regions: 1, effect: true},
+	{names: "all_reduce collective_reduce", operands: "operands...", results: "results...", attrs: groups, regions: 1, effect: true},
 	{names: "reduce_scatter", operands: "operand", attrs: "scatter_dimension " + groups, regions: 1, effect: true},
 	{names: "all_to_all", operands: "operands...", results: "results...", attrs: "split_dimension concat_dimension split_count " + groups, effect: true},
 	{names: "collective_broadcast cross-replica-sum", operands: "operand", attrs: groups, effect: true},
@@ -203,6 +204,7 @@ var clientOps = []row{
 	{names: "chlo.constant_like", operands: "operand", attrs: "value", shape: sameShape},
 	{names: "chlo.top_k", operands: "operand", results: "values indices", attrs: "k", syntax: "(<operands>, k = $k:int)<attrs> : <types> -> (<results>)"},
 	{names: "chlo.ragged_dot", operands: "lhs rhs group_sizes", attrs: "ragged_dot_dimension_numbers precision_config?"},
+	{names: "chlo.scan", operands: "operands...", results: "results...", attrs: "dimension is_reverse?", syntax: "<scan>", regions: 1, check: checkScan},
 }
 
 var checkOps = []row{

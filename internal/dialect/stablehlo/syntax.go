@@ -32,6 +32,7 @@ var hooks = ir.Hooks{
 	"constant": {Parse: parseConstant, Print: printConstant},
 	"reduce":   {Parse: parseReduce, Print: printReduce, Fits: reduceFits},
 	"while":    {Parse: parseWhile, Print: printWhile, Fits: whileFits},
+	"scan":     {Parse: parseScan, Print: printScan, Fits: func(op *ir.Op, _ string) bool { return op.Body() != nil }},
 	"pairwise": {Parse: parsePairwise, Print: printPairwise, Fits: func(op *ir.Op, _ string) bool { return sameTypes(op.Operands(), op.Results()) }},
 	"select":   shortTypes(func(op *ir.Op) []*ir.Value { return op.Operands()[:2] }, selectTypes),
 	"complex":  shortTypes((*ir.Op).Results, complexTypes),

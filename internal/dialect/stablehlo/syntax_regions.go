@@ -2,6 +2,7 @@ package stablehlo
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/quern-ml/quern/internal/ir"
 )
@@ -151,4 +152,41 @@ func printWhile(p *ir.Printer, op *ir.Op, _ string) {
 	p.Region(op.Region(0), ir.RegionOptions{HideArgs: true})
 	p.Text(" do ")
 	p.Region(op.Region(1), ir.RegionOptions{HideArgs: true})
+}
+
+// ScanInputs returns how many of chlo.scan's operands are scanned. The rest, which reach the body whole, are carried.
+func ScanInputs(op *ir.Op) int {
+	n, args := 0, op.Body().Args()
+	for n < min(len(args), len(op.Operands())) && op.Operand(n).Rank() == args[n].Rank()+1 {
+		n++
+	}
+	return n
+}
+
+// parseScan reads "(%x, …) inits(%a, …) dimension=0 [attributes {…}] {…} : type".
+func parseScan(p *ir.Parser, s *ir.OpState, _ string) {
+	operand := func() { s.Operands = append(s.Operands, p.Operand()) }
+	p.List("(", ")", operand)
+	p.Expect("inits")
+	p.List("(", ")", operand)
+	p.Expect("dimension", "=")
+	s.Op.SetAttr("dimension", ir.I64Attr(p.Int()))
+	p.KeywordAttrDict(s)
+	p.Region(s)
+	p.Expect(":")
+	p.FunctionalType(s)
+}
+
+func printScan(p *ir.Printer, op *ir.Op, _ string) {
+	n := ScanInputs(op)
+	p.Text("(")
+	p.Values(op.Operands()[:n])
+	p.Text(") inits(")
+	p.Values(op.Operands()[n:])
+	p.Text(") dimension=", strconv.Itoa(op.Int("dimension")))
+	p.KeywordAttrDict(op, "dimension")
+	p.Text(" ")
+	p.Region(op.Region(0), ir.RegionOptions{})
+	p.Text(" : ")
+	p.FunctionalType(op)
 }

@@ -184,3 +184,16 @@ func checkWhile(op *ir.Op) {
 	requireMatch("the body's results", yielded(op, 1), op.Operands())
 	requireMatch("the results", op.Results(), op.Operands())
 }
+
+func checkScan(op *ir.Op) {
+	n, args, results := ScanInputs(op), op.Body().Args(), yielded(op, 0)
+	carried := len(op.Operands()) - n
+	fail.Unless(n > 0, "has nothing to scan")
+	fail.Unless(len(args) == len(op.Operands()) && len(results) == len(op.Results()) && len(results) >= carried,
+		"requires a body with an argument for each operand, and a value for each result")
+	requireMatch("the initial values", op.Operands()[n:], args[n:])
+	requireMatch("the carried values", results[len(results)-carried:], args[n:])
+	for _, v := range slices.Concat(op.Operands()[:n], op.Results()[:len(results)-carried]) {
+		requireAxes("dimension", []int{op.Int("dimension")}, v.Rank())
+	}
+}

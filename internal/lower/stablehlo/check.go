@@ -16,6 +16,7 @@ type tolerance func(got, want *tensor.Tensor, i int) bool
 // customChecks are the checks that StableHLO's test data writes as custom calls, with its interpreter's tolerances.
 var customChecks = map[string]tolerance{
 	"check.expect_eq": exactly, "check.expect_close": withinULPs(0, 3), "check.expect_almost_eq": within(0.001),
+	"check.eq": within(0.0001),
 }
 
 func exactly(got, want *tensor.Tensor, i int) bool {

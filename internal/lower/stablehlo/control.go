@@ -1,15 +1,15 @@
 package stablehlo
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/quern-ml/quern/internal/dialect/core"
+	hlo "github.com/quern-ml/quern/internal/dialect/stablehlo"
 	"github.com/quern-ml/quern/internal/fail"
 	"github.com/quern-ml/quern/internal/ir"
 	"github.com/quern-ml/quern/internal/lower"
+	"github.com/quern-ml/quern/internal/lower/compose"
 	"github.com/quern-ml/quern/tensor"
 )
 
@@ -41,6 +41,43 @@ func while(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		in = c.Step(op.Region(1), in...)
 	}
 	return in
+}
+
+// scan is unrolled, or run step by step if it is long.
+func scan(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
+	const maxUnrolled = 256
+	n, axis := hlo.ScanInputs(op), op.Int("dimension")
+	length, carried := in[0].Shape()[core.Axis(in[0], axis)], in[n:]
+	if length > maxUnrolled {
+		c.Defer()
+	}
+	steps := make([][]*ir.Value, len(op.Results())-len(carried))
+	for i := range length {
+		fail.On(c.Cancel.Err())
+		if op.Bool("is_reverse") {
+			i = length - 1 - i
+		}
+		entries := each(in[:n], func(x *ir.Value) *ir.Value { return compose.Squeeze(&c.Builder, c.SliceAxis(x, axis, i, 1), axis) })
+		results := c.Call(op.Region(0), append(entries, carried...)...)
+		for k := range steps {
+			steps[k] = append(steps[k], results[k])
+		}
+		carried = results[len(steps):]
+	}
+	outputs := make([]*ir.Value, len(steps))
+	for k, parts := range steps {
+		if op.Bool("is_reverse") {
+			slices.Reverse(parts)
+		}
+		if length > 0 {
+			outputs[k] = compose.Stack(&c.Builder, axis, parts...)
+			continue
+		}
+		shape := slices.Clone(op.Result(k).Shape())
+		shape[axis] = 0
+		outputs[k] = c.Const(c.Alloc(op.Result(k).DType(), shape...))
+	}
+	return append(outputs, carried...)
 }
 
 // Native returns the CHLO op and attributes that a composite stands for, if core has that op and so
@@ -78,36 +115,4 @@ func collective(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 		in[i] = c.Convert(in[i], result.DType())
 	}
 	return in
-}
-
-func customCall(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
-	switch target := op.Str("call_target_name"); target {
-	case "Sharding", "LayoutConstraint", "annotate_device_placement":
-		return in
-	case "mhlo.erf", "mhlo.tan":
-		return Rules["chlo"+strings.TrimPrefix(target, "mhlo")](c, op, in)
-	case "mhlo.topk":
-		attrs, _ := op.Attr("mhlo.attributes").(ir.DictAttr)
-		if k, ok := attrs.Get("k").(ir.IntAttr); ok && attrs.Get("largest") != ir.BoolAttr(false) {
-			return greatest(c, in[0], int(k.Value))
-		}
-	case "stablehlo.dynamic_top_k":
-		return greatest(c, in[0], c.KnownInt(in[1]))
-	case "shape_assertion":
-		if c.KnownInt(in[0]) == 0 {
-			message := op.Str("error_message")
-			for i, v := range in[1:] {
-				message = strings.ReplaceAll(message, fmt.Sprintf("{%d}", i), strconv.Itoa(c.KnownInt(v)))
-			}
-			fail.With("%s", message)
-		}
-		return nil
-	default:
-		if tolerance := customChecks[target]; tolerance != nil {
-			expect(c.Known(in[0]), c.Known(in[1]), tolerance)
-			return nil
-		}
-	}
-	fail.With("calls %q, which is not supported", op.Str("call_target_name"))
-	return nil
 }

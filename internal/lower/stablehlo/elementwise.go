@@ -39,7 +39,7 @@ var otherElementwise = map[string]single{
 	"convert": convert, "uniform_dequantize": convert, "reduce_precision": reducePrecision,
 	"select": selectOp, "chlo.broadcast_select": selectOp,
 	"clamp":       func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Min(c.Max(in[1], in[0]), in[2]) },
-	"chlo.square": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Mul(in[0], in[0]) },
+	"chlo.square": square, "fma": fusedMultiplyAdd,
 	"chlo.conj": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 		return compose.Conjugate(&c.Builder, in[0])
 	},
@@ -81,6 +81,16 @@ func addIntegers(c *lower.Context, x, y *ir.Value) *ir.Value {
 
 func selectOp(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 	return c.Select(in[0], in[1], in[2])
+}
+
+// square factors a complex number's real part, whose two terms could overflow although their difference does not.
+func square(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
+	if !in[0].DType().IsComplex() {
+		return c.Mul(in[0], in[0])
+	}
+	x, y := c.Unary(core.Real, in[0]), c.Unary(core.Imag, in[0])
+	cancels := c.Binary(core.And, c.Unary(core.IsFinite, x), c.Binary(core.Equal, c.Unary(core.Abs, x), c.Unary(core.Abs, y)))
+	return c.Binary(core.Complex, c.Select(cancels, c.Like(x, 0), c.Mul(c.Sub(x, y), c.Add(x, y))), c.Mul(c.Mul(x, y), c.Like(x, 2)))
 }
 
 func isInfinity(c *lower.Context, x *ir.Value) *ir.Value {

@@ -62,6 +62,47 @@ func contract(c *lower.Context, op *ir.Op, x, w *ir.Value, d hlo.Dot) *ir.Value 
 	return c.Reshape(c.MatMul(x, w, transposed, p), slices.Concat(batch, rows, columns)...)
 }
 
+// raggedDot takes one whole product for each group, with the left operand's entries outside the group set to zero.
+func raggedDot(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
+	b, x, w := &c.Builder, in[0], in[1]
+	d, ragged, group := hlo.RaggedDotOf(op)
+	fail.Unless(len(ragged) == 1 && dims.Distinct(ragged, x.Rank()) && dims.Distinct(slices.Concat(d.LHSBatch, d.LHSContract), x.Rank()) &&
+		dims.Distinct(slices.Concat(group, d.RHSBatch, d.RHSContract), w.Rank()), "has dimension numbers that do not fit its operands")
+	peers := dims.Others(x.Rank(), d.LHSBatch, d.LHSContract)
+	perGroup := slices.Contains(peers, ragged[0])
+	fail.Unless(perGroup && len(group) == 1 || !perGroup && len(group) == 0, "needs one group axis if the ragged axis is free, and otherwise none")
+	if slices.Contains(d.LHSBatch, ragged[0]) {
+		return contract(c, op, x, w, d)
+	}
+	if !perGroup {
+		peers = d.LHSContract
+	}
+	sizes, leading := c.Convert(in[2], tensor.Int32), slices.Concat(d.LHSBatch, peers[:slices.Index(peers, ragged[0])])
+	if sizes.Rank() == 1 {
+		leading = nil
+	}
+	groups := compose.WantRank("group_sizes", sizes, len(leading)+1)[len(leading)]
+	fail.Unless(groups > 0 && (!perGroup || w.Shape()[group[0]] == groups), "cannot use %d groups with shape %v", groups, w.Shape())
+	if perGroup {
+		rest := dims.Others(w.Rank(), group)
+		d.RHSBatch, d.RHSContract = dims.Places(rest, d.RHSBatch), dims.Places(rest, d.RHSContract)
+	}
+	place := compose.Along(b, c.Iota(tensor.Int32, x.Shape()[ragged[0]]), ragged[0], x.Rank())
+	start, products := c.Int(tensor.Int32, 0), make([]*ir.Value, groups)
+	for g, size := range compose.Unstack(b, sizes, len(leading), groups) {
+		end, weights := c.Add(start, placeAxes(c, size, leading, x.Rank())), w
+		if perGroup {
+			weights = compose.Squeeze(b, c.SliceAxis(w, group[0], g, 1), group[0])
+		}
+		inside := c.Binary(core.And, c.Binary(core.LessEqual, start, place), c.Binary(core.Less, place, end))
+		products[g], start = contract(c, op, c.Select(inside, x, c.Like(x, 0)), weights, d), end
+	}
+	if perGroup {
+		return compose.Sum(b, products...)
+	}
+	return compose.Stack(b, 0, products...)
+}
+
 func einsum(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 	inputs, output, _ := strings.Cut(strings.ReplaceAll(op.Str("einsum_config"), " ", ""), "->")
 	left, right, _ := strings.Cut(inputs, ",")

@@ -37,7 +37,7 @@ func rng(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
 
 // rngBits takes a key and a counter from the state. The specification leaves the stream to the implementation: this is TFLite's.
 func rngBits(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
-	state, out := c.Known(in[0]).Clone(), c.Alloc(op.Result(1).DType(), op.Result(1).Shape()...)
+	state, out := c.Known(in[0]).Clone(), c.Alloc(op.Result(1).DType(), shapeOfBits(c, op, in)...)
 	if state.DType().Bits() != 64 || state.Len() < 2 {
 		fail.With("the state must hold a 64-bit key and counter, not %v", state)
 	}
@@ -54,6 +54,13 @@ func rngBits(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	}
 	state.SetBits(1, counter)
 	return []*ir.Value{c.Const(state), c.Const(out)}
+}
+
+func shapeOfBits(c *lower.Context, op *ir.Op, in []*ir.Value) []int {
+	if len(in) > 1 {
+		return c.KnownInts(in[1])
+	}
+	return op.Result(1).Shape()
 }
 
 // threefry is Threefry-2x32 with 20 rounds.

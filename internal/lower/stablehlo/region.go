@@ -58,12 +58,16 @@ func isIdentity(kind core.Kind, v *ir.Value) bool {
 	return known != nil && (known.Reshape().Equal(eval.Identity(kind, v.DType())) || kind == core.Add && known.Complex(0) == 0)
 }
 
+func broadcastShape(values []*ir.Value) (shape tensor.Shape) {
+	for _, v := range values {
+		shape, _ = tensor.Broadcast(shape, v.Shape())
+	}
+	return shape
+}
+
 // apply computes a region of scalars at each place of its arguments, which broadcast.
 func apply(c *lower.Context, region *ir.Region, args ...*ir.Value) []*ir.Value {
-	var shape tensor.Shape
-	for _, arg := range args {
-		shape, _ = tensor.Broadcast(shape, arg.Shape())
-	}
+	shape := broadcastShape(args)
 	fail.On(c.Cancel.Err())
 	stretched := func(v *ir.Value) *ir.Value { return c.Broadcast(v, shape...) }
 	if shape.Len() == 0 {

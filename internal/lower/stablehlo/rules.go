@@ -48,18 +48,18 @@ func init() {
 	}
 	for name, rule := range map[string]lower.Rule{
 		"iota": lower.Single(iotaOp), "dynamic_iota": lower.Single(iotaOp), "fft": lower.Single(fft),
-		"einsum": lower.Single(einsum), "unary_einsum": lower.Single(einsum),
+		"chlo.ragged_dot": lower.Single(raggedDot), "einsum": lower.Single(einsum), "unary_einsum": lower.Single(einsum),
 		"cholesky": lower.Single(cholesky), "triangular_solve": lower.Single(triangularSolve),
 		"batch_norm_inference": lower.Single(batchNormInference), "batch_norm_training": batchNormTraining, "batch_norm_grad": batchNormGrad,
 	} {
 		add(name, expressed(rule))
 	}
 	for name, rule := range map[string]lower.Rule{
-		"reduce": reduce, "reduce_window": reduceWindow, "scatter": scatter, "sort": sort, "chlo.top_k": topK,
+		"reduce": reduce, "reduce_window": reduceWindow, "scatter": scatter, "sort": sort, "chlo.top_k": topK, "chlo.scan": scan,
 		"if": ifOp, "case": caseOp, "while": while, "composite": composite, "custom_call": customCall,
 		"optimization_barrier": identity, "sdy.sharding_constraint": identity, "rng_bit_generator": rngBits,
 		"all_gather": collective, "all_reduce": collective, "all_to_all": collective, "reduce_scatter": collective,
-		"collective_broadcast": collective, "collective_permute": collective, "cross-replica-sum": collective,
+		"collective_broadcast": collective, "collective_reduce": collective, "collective_permute": collective, "cross-replica-sum": collective,
 		"check.expect_eq": check, "check.expect_eq_const": check, "check.expect_close": check,
 		"check.expect_almost_eq": check, "check.expect_almost_eq_const": check,
 	} {

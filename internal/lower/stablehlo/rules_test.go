@@ -71,6 +71,7 @@ func TestWrongExpectationsFail(t *testing.T) {
 		"check.expect_almost_eq %x, %far, tolerance = 0.001 : tensor<2xf32>",
 		"check.expect_close %x, %near, max_ulp_difference = 3 : tensor<2xf32>, tensor<2xf32>",
 		"stablehlo.custom_call @check.expect_eq(%x, %near)" + types,
+		"%ok = stablehlo.custom_call @check.eq(%x, %far) : (tensor<2xf32>, tensor<2xf32>) -> tensor<i1>",
 		"stablehlo.custom_call @check.expect_close(%x, %near)" + types,
 		"stablehlo.custom_call @check.expect_almost_eq(%x, %far)" + types,
 	} {

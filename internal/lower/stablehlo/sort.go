@@ -12,15 +12,19 @@ import (
 )
 
 func sort(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
-	axis, last := core.Axis(in[0], op.Int("dimension")), in[0].Rank()-1
+	return sortAlong(c, op.Region(0), in, core.Axis(in[0], op.Int("dimension")))
+}
+
+func sortAlong(c *lower.Context, comparator *ir.Region, in []*ir.Value, axis int) []*ir.Value {
+	last := in[0].Rank() - 1
 	if in[0].Shape().Len() == 0 {
 		return in
 	}
 	values := each(in, func(x *ir.Value) *ir.Value { return compose.MoveAxis(&c.Builder, x, axis, last) })
-	if order := orderByKey(c, op.Region(0), values); order != nil {
+	if order := orderByKey(c, comparator, values); order != nil {
 		values = each(values, func(x *ir.Value) *ir.Value { return c.Gather(x, order, last, last) })
 	} else {
-		values = sortingNetwork(c, op.Region(0), values)
+		values = sortingNetwork(c, comparator, values)
 	}
 	return each(values, func(x *ir.Value) *ir.Value { return compose.MoveAxis(&c.Builder, x, last, axis) })
 }
@@ -45,7 +49,11 @@ func orderByKey(c *lower.Context, comparator *ir.Region, values []*ir.Value) *ir
 		return nil
 	}
 	apply(c, comparator, interleave(values, values)...)
-	return c.ArgSort(c.Broadcast(comparisonKey(c, last, c.Values[last.Operand(0)]), values[0].Shape()...), direction == "GT")
+	key := c.Values[last.Operand(0)]
+	if key == nil { // a function keeps its values to itself
+		return nil
+	}
+	return c.ArgSort(c.Broadcast(comparisonKey(c, last, key), values[0].Shape()...), direction == "GT")
 }
 
 // mirrored reports whether right is the same function of a comparator's odd arguments as left is of its even ones.

@@ -30,7 +30,7 @@ var formulas = map[string]func(b *core.Builder, x *ir.Value) *ir.Value{
 }
 
 func widened(c *lower.Context, x *ir.Value) *ir.Value {
-	if x.DType() == tensor.Float64 {
+	if x.DType() == tensor.Float64 || x.DType().IsComplex() {
 		return x
 	}
 	return c.Convert(x, tensor.Float32)
@@ -101,7 +101,7 @@ func addSpecialFunctions() {
 // pairwise makes a rule from a function that computes element i.
 func pairwise(set func(out, x, y *tensor.Tensor, i int)) single {
 	return func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
-		shape, _ := tensor.Broadcast(in[0].Shape(), in[1].Shape())
+		shape := broadcastShape(in)
 		x, y := c.Known(c.Broadcast(in[0], shape...)), c.Known(c.Broadcast(in[1], shape...))
 		out := c.Alloc(x.DType(), shape...)
 		for i := range out.Len() {
@@ -190,4 +190,20 @@ func multiplyHigh(out, x, y *tensor.Tensor, i int) {
 		high -= uint64(a>>63&b + b>>63&a)
 	}
 	out.SetBits(i, high)
+}
+
+// fusedMultiplyAdd rounds once. For a narrow type, an inexact float64 sum is made odd, so that it cannot pass for a tie.
+func fusedMultiplyAdd(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
+	addend := c.Known(c.Broadcast(in[2], broadcastShape(in)...))
+	return pairwise(func(out, x, y *tensor.Tensor, i int) {
+		product, z := x.Float(i)*y.Float(i), addend.Float(i)
+		sum := math.FMA(x.Float(i), y.Float(i), z)
+		if math.Abs(product) < math.Abs(z) {
+			product, z = z, product
+		}
+		if lost := z - (sum - product); out.DType() != tensor.Float64 && math.Abs(lost) > 0 && math.Float64bits(sum)&1 == 0 {
+			sum = math.Nextafter(sum, math.Copysign(math.Inf(1), lost))
+		}
+		out.SetFloat(i, sum)
+	})(c, nil, in)
 }

@@ -66,20 +66,24 @@ func eachTap(c *lower.Context, values []*ir.Value, taps []int, w core.Window, vi
 }
 
 func reduceWindow(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
-	n := len(in) / 2
-	values, perm := peel(c, promoted(c, op, in, 0, n)...)
-	results, w := promoted(c, op, in, n, n), windowOf(op, len(perm), "window_dilations", "base_dilations")
-	taps := beneath(perm, op.Ints("window_dimensions"))
+	n, w := len(in)/2, windowOf(op, in[0].Rank(), "window_dilations", "base_dilations")
+	return reduceWindows(c, op.Region(0), promoted(c, op, in, 0, n), promoted(c, op, in, n, n), op.Ints("window_dimensions"), w)
+}
+
+// reduceWindows starts from the initial values in results.
+func reduceWindows(c *lower.Context, reducer *ir.Region, values, results []*ir.Value, taps []int, w core.Window) []*ir.Value {
+	values, perm := peel(c, values...)
+	taps = beneath(perm, taps)
 	for _, list := range []*[]int{&w.Strides, &w.Dilations, &w.Spread, &w.Low, &w.High} {
 		*list = beneath(perm, *list)
 	}
-	if kind := combiner(op.Region(0)); kind != "" {
+	if kind := combiner(reducer); kind != "" {
 		results[0] = pool(c, kind, values[0], results[0], taps, w)
 	} else {
 		for i, x := range values {
 			values[i] = filled(c, x, results[i], w)
 		}
-		eachTap(c, values, taps, w, func(entries []*ir.Value) { results = apply(c, op.Region(0), append(results, entries...)...) })
+		eachTap(c, values, taps, w, func(entries []*ir.Value) { results = apply(c, reducer, append(results, entries...)...) })
 	}
 	return each(results, func(x *ir.Value) *ir.Value { return c.Transpose(x, perm...) })
 }

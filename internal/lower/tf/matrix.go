@@ -67,13 +67,13 @@ var matrixRules = single{
 		return solve(&c.Builder, adjointIf(c, op, in[0]), in[1])
 	},
 	"MatrixTriangularSolve": func(c *lower.Context, op *ir.Op, in []*ir.Value) *ir.Value {
-		b, a := &c.Builder, adjointIf(c, op, in[0])
-		if op.Bool("lower") != op.Bool("adjoint") {
-			return substitute(b, a, in[1])
-		}
-		return c.Reverse(substitute(b, c.Reverse(a, -1, -2), c.Reverse(in[1], -2)), -2)
+		squareSize(in[0])
+		return compose.TriangularSolve(&c.Builder, adjointIf(c, op, in[0]), in[1], op.Bool("lower") != op.Bool("adjoint"), false)
 	},
-	"Cholesky": unary(cholesky),
+	"Cholesky": unary(func(b *core.Builder, x *ir.Value) *ir.Value {
+		squareSize(x)
+		return compose.Cholesky(b, x)
+	}),
 }
 
 func matrixSize(x *ir.Value) (rows, columns int) {
@@ -128,13 +128,10 @@ func matrixDiag(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 	return placeDiagonal(&c.Builder, in[0], in[4], max(rows, n-min(k, 0)), max(columns, n+max(k, 0)), k)
 }
 
-// maxUnrolledSize bounds the matrices of the solvers, which take a few ops for each row.
-const maxUnrolledSize = 512
-
 func squareSize(x *ir.Value) int {
 	rows, columns := matrixSize(x)
-	if rows != columns || rows > maxUnrolledSize {
-		fail.With("shape %v does not hold square matrices of at most %d rows", x.Shape(), maxUnrolledSize)
+	if rows != columns || rows > compose.MaxUnrolledRows {
+		fail.With("shape %v does not hold square matrices of at most %d rows", x.Shape(), compose.MaxUnrolledRows)
 	}
 	return rows
 }
@@ -143,7 +140,7 @@ func adjointIf(c *lower.Context, op *ir.Op, x *ir.Value) *ir.Value {
 	if !op.Bool("adjoint") {
 		return x
 	}
-	return compose.Conjugate(&c.Builder, compose.MoveAxis(&c.Builder, x, -1, -2))
+	return compose.Adjoint(&c.Builder, x)
 }
 
 // solve is Gauss-Jordan elimination with partial pivoting.
@@ -161,28 +158,4 @@ func solve(b *core.Builder, a, rhs *ir.Value) *ir.Value {
 		m = b.SliceAxis(m, -1, 1, m.Shape()[m.Rank()-1]-1)
 	}
 	return m
-}
-
-// substitute solves a lower triangular system.
-func substitute(b *core.Builder, a, rhs *ir.Value) *ir.Value {
-	n := squareSize(a)
-	solved := make([]*ir.Value, n)
-	for k := range n {
-		column := b.SliceAxis(a, -1, k, 1)
-		solved[k] = b.Div(b.SliceAxis(rhs, -2, 0, 1), b.SliceAxis(column, -2, k, 1))
-		rhs = b.Sub(b.SliceAxis(rhs, -2, 1, n-k-1), b.Mul(b.SliceAxis(column, -2, k+1, n-k-1), solved[k]))
-	}
-	return b.Concat(-2, solved...)
-}
-
-func cholesky(b *core.Builder, a *ir.Value) *ir.Value {
-	n := squareSize(a)
-	columns, rows := make([]*ir.Value, n), compose.Along(b, b.Iota(tensor.Int32, n), 0, 2)
-	for k := range n {
-		column := b.SliceAxis(a, -1, k, 1)
-		column = b.Div(column, b.Unary(core.Sqrt, b.SliceAxis(column, -2, k, 1)))
-		columns[k] = b.Select(b.Binary(core.Less, rows, b.Int(tensor.Int32, k)), b.Like(a, 0), column)
-		a = b.Sub(a, b.Mul(columns[k], compose.Conjugate(b, compose.MoveAxis(b, columns[k], -1, -2))))
-	}
-	return b.Concat(-1, columns...)
 }

@@ -101,3 +101,42 @@ func.func @random_bits() {
   check.expect_eq_const %b, dense<0x6627e8d5> : tensor<1xui32>
   return
 }
+
+func.func @ragged_dot() {
+  %in = stablehlo.constant dense<[[1.0], [2.0], [3.0]]> : tensor<3x1xf32>
+  %in_sizes = stablehlo.constant dense<[2, 1]> : tensor<2xi32>
+  %w = stablehlo.constant dense<[[[10.0]], [[100.0]]]> : tensor<2x1x1xf32>
+  %rows = "chlo.ragged_dot"(%in, %w, %in_sizes) {ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1], lhs_ragged_dimensions = [0], rhs_group_dimensions = [0]>} : (tensor<3x1xf32>, tensor<2x1x1xf32>, tensor<2xi32>) -> tensor<3x1xf32>
+  check.expect_almost_eq_const %rows, dense<[[10.0], [20.0], [300.0]]> : tensor<3x1xf32>
+  %sums = "chlo.ragged_dot"(%in, %in, %in_sizes) {ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_contracting_dimensions = [0], rhs_contracting_dimensions = [0], lhs_ragged_dimensions = [0]>} : (tensor<3x1xf32>, tensor<3x1xf32>, tensor<2xi32>) -> tensor<2x1x1xf32>
+  check.expect_almost_eq_const %sums, dense<[[[5.0]], [[9.0]]]> : tensor<2x1x1xf32>
+  return
+}
+
+func.func @backward_scan() {
+  %in = stablehlo.constant dense<[[2, 3, 5]]> : tensor<1x3xi32>
+  %one = stablehlo.constant dense<1> : tensor<1xi32>
+  %r:2 = chlo.scan(%in) inits(%one) dimension=1 attributes {is_reverse = true} {
+  ^bb0(%x: tensor<1xi32>, %before: tensor<1xi32>):
+    %after = stablehlo.multiply %x, %before : tensor<1xi32>
+    stablehlo.return %before, %after : tensor<1xi32>, tensor<1xi32>
+  } : (tensor<1x3xi32>, tensor<1xi32>) -> (tensor<1x3xi32>, tensor<1xi32>)
+  check.expect_eq_const %r#0, dense<[[15, 5, 1]]> : tensor<1x3xi32>
+  check.expect_eq_const %r#1, dense<30> : tensor<1xi32>
+  return
+}
+
+func.func @fma_rounds_once() {
+  %in = stablehlo.constant dense<4097.0> : tensor<f32>
+  %less = stablehlo.constant dense<-16785408.0> : tensor<f32>
+  %r = stablehlo.fma %in, %in, %less : tensor<f32>
+  check.expect_eq_const %r, dense<1.0> : tensor<f32>
+  return
+}
+
+func.func @square_of_a_large_complex() {
+  %in = stablehlo.constant dense<[(1.0, 2.0), (3.0e30, 3.0e30)]> : tensor<2xcomplex<f32>>
+  %r = chlo.square %in : tensor<2xcomplex<f32>> -> tensor<2xcomplex<f32>>
+  check.expect_eq_const %r, dense<[(-3.0, 4.0), (0.0, 0x7F800000)]> : tensor<2xcomplex<f32>>
+  return
+}
