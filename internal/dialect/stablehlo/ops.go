@@ -63,7 +63,7 @@ func (r row) with(attrs, syntax string) row {
 }
 
 var elementwiseOps = []row{
-	unary("cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh", "fc").with("result_accuracy?", same),
+	unary("cbrt cosine exp2 exponential exponential_minus_one log log2 log_plus_one logistic rsqrt sine sqrt tan tanh", "fc").with("result_accuracy?", same),
 	unary("ceil floor round_nearest_afz round_nearest_even", "f"),
 	unary("negate", "ifc"), unary("sign", "ifc"), unary("not", "bi"), unary("popcnt count_leading_zeros", "i"),
 	unary("reduce_precision", "f").with("exponent_bits mantissa_bits", " $operand, format = <format><attrs> : <same>"),

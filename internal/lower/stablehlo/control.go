@@ -114,5 +114,5 @@ func collective(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	for i, result := range op.Results() {
 		in[i] = c.Convert(in[i], result.DType())
 	}
-	return in
+	return in[:len(op.Results())] // a further operand names the root, which can only be this process
 }

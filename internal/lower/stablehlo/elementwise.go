@@ -39,7 +39,8 @@ var otherElementwise = map[string]single{
 	"convert": convert, "uniform_dequantize": convert, "reduce_precision": reducePrecision,
 	"select": selectOp, "chlo.broadcast_select": selectOp,
 	"clamp":       func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return c.Min(c.Max(in[1], in[0]), in[2]) },
-	"chlo.square": square, "fma": fusedMultiplyAdd,
+	"chlo.square": square, "fma": fusedMultiplyAdd, "log2": log2,
+	"exp2": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value { return exp2(c, in[0]) },
 	"chlo.conj": func(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 		return compose.Conjugate(&c.Builder, in[0])
 	},
@@ -91,6 +92,19 @@ func square(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
 	x, y := c.Unary(core.Real, in[0]), c.Unary(core.Imag, in[0])
 	cancels := c.Binary(core.And, c.Unary(core.IsFinite, x), c.Binary(core.Equal, c.Unary(core.Abs, x), c.Unary(core.Abs, y)))
 	return c.Binary(core.Complex, c.Select(cancels, c.Like(x, 0), c.Mul(c.Sub(x, y), c.Add(x, y))), c.Mul(c.Mul(x, y), c.Like(x, 2)))
+}
+
+func exp2(c *lower.Context, x *ir.Value) *ir.Value { return c.Binary(core.Pow, c.Like(x, 2), x) }
+
+// log2 is exact at powers of two, where programs take its floor or ceiling.
+func log2(c *lower.Context, _ *ir.Op, in []*ir.Value) *ir.Value {
+	x := in[0]
+	near := c.Binary(core.Div, c.Unary(core.Log, x), c.Like(x, math.Ln2))
+	if x.DType().IsComplex() {
+		return near
+	}
+	whole := c.Unary(core.RoundEven, near)
+	return c.Select(c.Binary(core.Equal, exp2(c, whole), x), whole, near)
 }
 
 func isInfinity(c *lower.Context, x *ir.Value) *ir.Value {

@@ -140,3 +140,38 @@ func.func @square_of_a_large_complex() {
   check.expect_eq_const %r, dense<[(-3.0, 4.0), (0.0, 0x7F800000)]> : tensor<2xcomplex<f32>>
   return
 }
+
+func.func @base_two_is_exact_at_powers() {
+  %n = stablehlo.constant dense<[-126.0, -13.0, 0.0, 3.0, 13.0, 15.0, 26.0, 127.0, 0xFF800000]> : tensor<9xf32>
+  %powers = stablehlo.exp2 %n : tensor<9xf32>
+  check.expect_eq_const %powers, dense<[0x00800000, 0x39000000, 1.0, 8.0, 8192.0, 32768.0, 67108864.0, 0x7F000000, 0.0]> : tensor<9xf32>
+  %back = stablehlo.log2 %powers : tensor<9xf32>
+  check.expect_eq %back, %n : tensor<9xf32>
+  return
+}
+
+func.func @base_two_between_powers() {
+  %in = stablehlo.constant dense<[0.5, 10.0]> : tensor<2xf32>
+  %up = stablehlo.exp2 %in : tensor<2xf32>
+  check.expect_almost_eq_const %up, dense<[1.414214, 1024.0]> : tensor<2xf32>
+  %down = stablehlo.log2 %in : tensor<2xf32>
+  check.expect_almost_eq_const %down, dense<[-1.0, 3.321928]> : tensor<2xf32>
+  %z = stablehlo.constant dense<(-4.0, 0.0)> : tensor<complex<f32>>
+  %log = stablehlo.log2 %z : tensor<complex<f32>>
+  check.expect_almost_eq_const %log, dense<(2.0, 4.532360)> : tensor<complex<f32>>
+  %again = stablehlo.exp2 %log : tensor<complex<f32>>
+  check.expect_almost_eq %again, %z : tensor<complex<f32>>
+  return
+}
+
+func.func @collective_reduce_alone() {
+  %in = stablehlo.constant dense<[7, -2]> : tensor<2xi32>
+  %root = stablehlo.constant dense<0> : tensor<1xi32>
+  %r = "stablehlo.collective_reduce"(%in, %root) ({
+  ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+    %product = stablehlo.multiply %a, %b : tensor<i32>
+    stablehlo.return %product : tensor<i32>
+  }) {has_dynamic_root, replica_groups = dense<0> : tensor<1x1xi64>} : (tensor<2xi32>, tensor<1xi32>) -> tensor<2xi32>
+  check.expect_eq_const %r, dense<[7, -2]> : tensor<2xi32>
+  return
+}
