@@ -88,16 +88,15 @@ func conform(fn *ir.Op, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
 // withShape supplies a missing batch axis, and axes of extent 1.
 func withShape(t *tensor.Tensor, arg *ir.Value) (*tensor.Tensor, error) {
 	want, got := arg.Shape(), t.Shape()
-	fits := func(a, b tensor.Shape) bool { return slices.EqualFunc(a, b, ir.ExtentsAgree) }
 	switch {
-	case arg.Rank() < 0 || fits(want, got):
+	case arg.Rank() < 0 || ir.ShapesAgree(want, got):
 		return t, nil
 	case len(want) == 0 && t.Len() == 1:
 		return t.Reshape(), nil
 	case len(want) == 0:
 	case arg.Tensor().Static() && slices.Equal(dims.WithoutOnes(want), dims.WithoutOnes(got)):
 		return t.Reshape(want...), nil
-	case fits(want[1:], got):
+	case ir.ShapesAgree(want[1:], got):
 		return repeated(t, max(want[0], 1)), nil
 	case slices.Equal(dims.WithoutOnes(want[1:]), dims.WithoutOnes(got)):
 		return repeated(t.Reshape(want[1:]...), max(want[0], 1)), nil

@@ -140,7 +140,7 @@ func batchShape(x Indexing, operand, indices *ir.Value) tensor.Shape {
 	requireAxes("the indexed and batching axes", slices.Concat(x.Map, x.OperandBatch), operand.Rank())
 	requireAxes("the collapsed and batching axes", slices.Concat(x.Collapsed, x.OperandBatch), operand.Rank())
 	requireAxes("the batching and vector axes of the indices", append(slices.Clone(x.IndexBatch), x.VectorAxis), max(indices.Rank(), x.VectorAxis+1))
-	fail.Unless(slices.EqualFunc(dims.Pick(operand.Shape(), x.OperandBatch), dims.Pick(extents, x.IndexBatch), ir.ExtentsAgree), "has batching axes that differ in extent")
+	fail.Unless(ir.ShapesAgree(dims.Pick(operand.Shape(), x.OperandBatch), dims.Pick(extents, x.IndexBatch)), "has batching axes that differ in extent")
 	fail.Unless(len(x.Window)+len(x.Collapsed)+len(x.OperandBatch) == operand.Rank(), "has dimension numbers that do not cover rank %d", operand.Rank())
 	batch := dims.Pick(extents, dims.Others(indices.Rank(), []int{x.VectorAxis}))
 	requireAxes("the window axes", x.Window, len(batch)+len(x.Window))
@@ -160,7 +160,7 @@ func scatterShape(op *ir.Op) tensor.Shape {
 	x, n := IndexingOf(op), len(op.Results())
 	shape, updates := commonShape(op.Operands()[:n]), commonShape(op.Operands()[n+1:])
 	batch := batchShape(x, op.Operand(0), op.Operand(n))
-	matches := len(updates) == len(batch)+len(x.Window) && slices.EqualFunc(dims.Pick(updates, dims.Others(len(updates), x.Window)), batch, ir.ExtentsAgree)
+	matches := len(updates) == len(batch)+len(x.Window) && ir.ShapesAgree(dims.Pick(updates, dims.Others(len(updates), x.Window)), batch)
 	fail.Unless(matches, "updates of shape %v do not suit indices of shape %v", updates, op.Operand(n).Shape())
 	requireBlock(dims.Pick(updates, x.Window), dims.Pick(shape, dims.Others(len(shape), x.Collapsed, x.OperandBatch)))
 	return shape
@@ -174,7 +174,7 @@ func dotShape(op *ir.Op) tensor.Shape {
 	left, right := slices.Concat(d.LHSBatch, d.LHSContract), slices.Concat(d.RHSBatch, d.RHSContract)
 	requireAxes("the left dimension numbers", left, len(x))
 	requireAxes("the right dimension numbers", right, len(w))
-	fail.Unless(len(d.LHSBatch) == len(d.RHSBatch) && slices.EqualFunc(dims.Pick(x, left), dims.Pick(w, right), ir.ExtentsAgree), "cannot multiply shapes %v and %v", x, w)
+	fail.Unless(len(d.LHSBatch) == len(d.RHSBatch) && ir.ShapesAgree(dims.Pick(x, left), dims.Pick(w, right)), "cannot multiply shapes %v and %v", x, w)
 	return slices.Concat(dims.Pick(x, d.LHSBatch), dims.Pick(x, dims.Others(len(x), left)), dims.Pick(w, dims.Others(len(w), right)))
 }
 
@@ -249,7 +249,7 @@ func fftShape(op *ir.Op) tensor.Shape {
 	half := min(length, length/2+1)
 	switch kind {
 	case "RFFT":
-		fail.Unless(slices.EqualFunc(shape[len(shape)-len(lengths):], lengths, ir.ExtentsAgree), "lengths %v do not suit shape %v", lengths, shape)
+		fail.Unless(ir.ShapesAgree(shape[len(shape)-len(lengths):], lengths), "lengths %v do not suit shape %v", lengths, shape)
 		shape[last] = half
 	case "IRFFT":
 		fail.Unless(ir.ExtentsAgree(shape[last], half), "lengths %v do not suit shape %v", lengths, shape)

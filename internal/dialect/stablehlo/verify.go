@@ -59,7 +59,7 @@ func (c classes) admit(elem ir.Type) bool {
 }
 
 func fits(v *ir.Value, shape tensor.Shape) bool {
-	return v.Rank() < 0 || slices.EqualFunc(v.Shape(), shape, ir.ExtentsAgree)
+	return v.Rank() < 0 || ir.ShapesAgree(v.Shape(), shape)
 }
 
 // sameElement lets quantized types differ in their parameters.
