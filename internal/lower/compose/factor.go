@@ -38,7 +38,7 @@ func Cholesky(b *core.Builder, a *ir.Value) *ir.Value {
 		return a
 	}
 	n := a.Shape()[core.Axis(a, -1)]
-	columns, rows := make([]*ir.Value, n), Along(b, b.Iota(tensor.Int32, n), 0, 2)
+	columns, rows := make([]*ir.Value, n), RowNumbers(b, n)
 	for k := range n {
 		column := b.SliceAxis(a, -1, 0, 1)
 		pivot := b.SliceAxis(column, -2, k, 1)

@@ -202,7 +202,7 @@ func ReverseSequence(b *core.Builder, x, lengths *ir.Value, axis, batch int) *ir
 // MatrixDiag returns square matrices with x's last axis on their diagonals and fill elsewhere.
 func MatrixDiag(b *core.Builder, x, fill *ir.Value) *ir.Value {
 	n := x.Shape()[core.Axis(x, -1)]
-	return b.Select(onDiagonal(b, n, n), ExpandDims(b, x, -1), fill)
+	return b.Select(OnDiagonal(b, n, n), ExpandDims(b, x, -1), fill)
 }
 
 // MatrixSetDiag replaces the main diagonals of matrices.
@@ -216,9 +216,15 @@ func MatrixSetDiag(b *core.Builder, x, diagonal *ir.Value) *ir.Value {
 	if rows > columns {
 		across = -2
 	}
-	return b.Select(onDiagonal(b, rows, columns), ExpandDims(b, diagonal, across), x)
+	return b.Select(OnDiagonal(b, rows, columns), ExpandDims(b, diagonal, across), x)
 }
 
-func onDiagonal(b *core.Builder, rows, columns int) *ir.Value {
-	return b.Binary(core.Equal, Along(b, b.Iota(tensor.Int32, rows), 0, 2), b.Iota(tensor.Int32, columns))
+// RowNumbers returns a column that counts from 0.
+func RowNumbers(b *core.Builder, rows int) *ir.Value {
+	return Along(b, b.Iota(tensor.Int32, rows), 0, 2)
+}
+
+// OnDiagonal returns the matrix that is true where the row is the column.
+func OnDiagonal(b *core.Builder, rows, columns int) *ir.Value {
+	return b.Binary(core.Equal, RowNumbers(b, rows), b.Iota(tensor.Int32, columns))
 }

@@ -21,10 +21,6 @@ func batchShape(a *ir.Value, more ...int) []int {
 	return slices.Concat(a.Shape()[:a.Rank()-2], more)
 }
 
-func rowNumbers(c *lower.Context, rows int) *ir.Value {
-	return compose.Along(&c.Builder, c.Iota(tensor.Int32, rows), 0, 2)
-}
-
 func potrf(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	factor := choleskyFactor(c, in[0], intSetting(op, "uplo") == 'L')
 	failed := c.Reduce(core.Or, c.Binary(core.NotEqual, factor, factor), factor.Rank()-2, factor.Rank()-1)
@@ -45,7 +41,7 @@ func trsm(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 func getrf(c *lower.Context, _ *ir.Op, in []*ir.Value) []*ir.Value {
 	a, zero := in[0], c.Like(in[0], 0)
 	m, n := matrixSize(c, a)
-	rows, columns, last := rowNumbers(c, m), c.Iota(tensor.Int32, n), a.Rank()-1
+	rows, columns, last := compose.RowNumbers(&c.Builder, m), c.Iota(tensor.Int32, n), a.Rank()-1
 	pivots, status := []*ir.Value{c.Const(c.Alloc(tensor.Int32, batchShape(a, 0)...))}, c.Const(c.Alloc(tensor.Int32, batchShape(a, 1, 1)...))
 	for k := range min(m, n) {
 		here, sizes := c.Int(tensor.Int32, k), c.SliceAxis(c.SliceAxis(a, last, k, 1), last-1, k, m-k)
@@ -69,7 +65,7 @@ func getrf(c *lower.Context, _ *ir.Op, in []*ir.Value) []*ir.Value {
 
 // reflected returns (1 − tau × v × v*) × a, where v is 0 above row k, 1 in that row, and the given column below.
 func reflected(c *lower.Context, a, column, tau *ir.Value, k int) *ir.Value {
-	rows, here := rowNumbers(c, a.Shape()[a.Rank()-2]), c.Int(tensor.Int32, k)
+	rows, here := compose.RowNumbers(&c.Builder, a.Shape()[a.Rank()-2]), c.Int(tensor.Int32, k)
 	v := c.Select(c.Binary(core.Greater, rows, here), column, c.Convert(c.Binary(core.Equal, rows, here), a.DType()))
 	return c.Sub(a, c.Mul(c.Mul(tau, v), c.Reduce(core.Add, c.Mul(compose.Conjugate(&c.Builder, v), a), a.Rank()-2)))
 }
@@ -78,7 +74,7 @@ func reflected(c *lower.Context, a, column, tau *ir.Value, k int) *ir.Value {
 func geqrf(c *lower.Context, _ *ir.Op, in []*ir.Value) []*ir.Value {
 	a, zero := in[0], c.Like(in[0], 0)
 	m, n := matrixSize(c, a)
-	rows, last := rowNumbers(c, m), a.Rank()-1
+	rows, last := compose.RowNumbers(&c.Builder, m), a.Rank()-1
 	var done []*ir.Value
 	taus := []*ir.Value{c.Const(c.Alloc(a.DType(), batchShape(a, 0)...))}
 	for k := range min(m, n) {
@@ -103,7 +99,7 @@ func geqrf(c *lower.Context, _ *ir.Op, in []*ir.Value) []*ir.Value {
 func orgqr(c *lower.Context, _ *ir.Op, in []*ir.Value) []*ir.Value {
 	a, taus := in[0], in[1]
 	m, n := matrixSize(c, a)
-	q := c.Broadcast(c.Convert(c.Binary(core.Equal, rowNumbers(c, m), c.Iota(tensor.Int32, n)), a.DType()), a.Shape()...)
+	q := c.Broadcast(c.Convert(compose.OnDiagonal(&c.Builder, m, n), a.DType()), a.Shape()...)
 	for k := taus.Shape()[core.Axis(taus, -1)] - 1; k >= 0; k-- {
 		q = reflected(c, q, c.SliceAxis(a, -1, k, 1), c.Reshape(c.SliceAxis(taus, -1, k, 1), batchShape(a, 1, 1)...), k)
 	}
@@ -142,7 +138,7 @@ func syevd(c *lower.Context, op *ir.Op, in []*ir.Value) []*ir.Value {
 	if intSetting(op, "uplo") == 'L' {
 		a = swapLast(c, a)
 	}
-	upper := c.Binary(core.LessEqual, rowNumbers(c, n), c.Iota(tensor.Int32, n))
+	upper := c.Binary(core.LessEqual, compose.RowNumbers(&c.Builder, n), c.Iota(tensor.Int32, n))
 	return iterated(c, c.Select(upper, a, c.Like(a, 0)), []tensor.Shape{{n, n}, {n}}, func(matrix []float64, results [][]float64) bool {
 		var eigen mat.EigenSym
 		if !eigen.Factorize(mat.NewSymDense(n, matrix), true) {

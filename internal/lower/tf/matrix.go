@@ -95,7 +95,7 @@ func diagonalOffset(c *lower.Context, in []*ir.Value) int {
 
 // diagonalOffsets returns the matrix of column − row.
 func diagonalOffsets(b *core.Builder, rows, columns int) *ir.Value {
-	return b.Sub(b.Iota(tensor.Int32, columns), compose.Along(b, b.Iota(tensor.Int32, rows), 0, 2))
+	return b.Sub(b.Iota(tensor.Int32, columns), compose.RowNumbers(b, rows))
 }
 
 func diagonal(b *core.Builder, x *ir.Value, k int) *ir.Value {
@@ -146,7 +146,7 @@ func adjointIf(c *lower.Context, op *ir.Op, x *ir.Value) *ir.Value {
 // solve is Gauss-Jordan elimination with partial pivoting.
 func solve(b *core.Builder, a, rhs *ir.Value) *ir.Value {
 	n := squareSize(a)
-	m, rows := b.Concat(-1, a, rhs), compose.Along(b, b.Iota(tensor.Int32, n), 0, 2)
+	m, rows := b.Concat(-1, a, rhs), compose.RowNumbers(b, n)
 	for k := range n {
 		here := b.Int(tensor.Int32, k)
 		best := b.Add(b.ArgReduce(core.Max, b.Unary(core.Abs, b.SliceAxis(b.SliceAxis(m, -1, 0, 1), -2, k, n-k)), -2), here)
